@@ -1,0 +1,1 @@
+//! Runs async functions under a Redis lock.

@@ -1,0 +1,1 @@
+//! The examples and cross-crate tests of `lock-runtime`.
