@@ -1,0 +1,119 @@
+//! Servers that speak only TLS, with certificates made on the spot.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+use crate::process::Scratch;
+use crate::settings::option;
+use crate::{Server, ServerBuilder};
+
+/// A new certificate authority, and a certificate from it for `127.0.0.1` that serves both ends.
+///
+/// It does not name `localhost`, so a test can use that host to see a wrong name refused.
+#[derive(Debug)]
+pub struct Certificates {
+    /// The authority's certificate, as a PEM file.
+    pub ca: PathBuf,
+    /// The certificate that it signed.
+    pub cert: PathBuf,
+    /// The private key of `cert`.
+    pub key: PathBuf,
+    _dir: Scratch,
+}
+
+impl Certificates {
+    /// Makes a set that no server trusts yet.
+    pub fn generate() -> Self {
+        Self::try_generate().expect("cannot make certificates")
+    }
+
+    fn try_generate() -> Result<Self, Box<dyn std::error::Error>> {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority
+            .distinguished_name
+            .push(DnType::CommonName, "test authority");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let key = KeyPair::generate()?;
+        let cert = CertificateParams::new(["127.0.0.1".into()])?.signed_by(&key, &authority)?;
+
+        let dir = Scratch::new()?;
+        let write = |name, pem| std::fs::write(dir.file(name), pem).map(|()| dir.file(name));
+        Ok(Self {
+            ca: write("ca.pem", authority.pem())?,
+            cert: write("cert.pem", cert.pem())?,
+            key: write("key.pem", key.serialize_pem())?,
+            _dir: dir,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Tls {
+    files: Arc<Certificates>,
+    checks_clients: bool,
+}
+
+impl Tls {
+    pub fn config(&self) -> String {
+        let Certificates { ca, cert, key, .. } = &*self.files;
+        let checks_clients = if self.checks_clients { "yes" } else { "no" };
+        format!(
+            "port 0
+             tls-ca-cert-file {ca:?}
+             tls-cert-file {cert:?}
+             tls-key-file {key:?}
+             tls-auth-clients {checks_clients}
+             tls-replication yes
+             tls-cluster yes"
+        )
+    }
+
+    pub fn url_options(&self) -> Vec<String> {
+        let Certificates { ca, cert, key, .. } = &*self.files;
+        let mut files = vec![("ca", ca)];
+        if self.checks_clients {
+            files.extend([("cert", cert), ("key", key)]);
+        }
+        Vec::from_iter(
+            files
+                .iter()
+                .map(|(name, path)| option(name, &path.to_string_lossy())),
+        )
+    }
+}
+
+impl ServerBuilder {
+    /// Speaks only TLS on the TCP port. URLs start with `rediss` and carry `ca=`.
+    pub fn tls(self) -> Self {
+        self.with_tls(false)
+    }
+
+    /// Like [`tls`](Self::tls), and demands a client certificate. URLs also carry `cert=` and `key=`.
+    pub fn mutual_tls(self) -> Self {
+        self.with_tls(true)
+    }
+
+    fn with_tls(mut self, checks_clients: bool) -> Self {
+        let files = Arc::new(Certificates::generate());
+        self.tls = Some(Tls {
+            files,
+            checks_clients,
+        });
+        self
+    }
+}
+
+impl Server {
+    /// The files of a server that speaks TLS.
+    pub fn certificates(&self) -> &Certificates {
+        &self
+            .settings
+            .tls
+            .as_ref()
+            .expect("the server has no TLS")
+            .files
+    }
+}
