@@ -1,0 +1,215 @@
+//! Writes the locked function: it builds a request, enters, and runs the body under the lock.
+//!
+//! The body's future is built only after entering, so `on_busy` can consume the arguments.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::parse::{ParseStream, Parser};
+use syn::spanned::Spanned;
+use syn::{Attribute, Expr, Ident, Type};
+
+use crate::arguments::{Handover, Uses};
+use crate::duration::Time;
+use crate::function::Function;
+use crate::key::Keys;
+use crate::mentions::Mentions;
+use crate::template::{Template, is_place};
+use crate::validate::{Access, Plan};
+
+/// `quote!` for code whose variables and labels the user's code cannot see. With `at`, the
+/// compiler reports errors in it at that piece of the user's code.
+macro_rules! hygienic {
+    (at $code:expr => $($tokens:tt)*) => {
+        quote_spanned!(Span::mixed_site().located_at($code.span())=> $($tokens)*)
+    };
+    ($($tokens:tt)*) => {
+        quote_spanned!(Span::mixed_site()=> $($tokens)*)
+    };
+}
+
+pub fn locked(plan: &Plan, mut function: Function) -> TokenStream {
+    let settings = settings(plan, &function.sig.ident);
+    let consumed = consumed_by_keys(plan, &settings, &function);
+    let lock = lock(plan, consumed.is_some());
+    let uses = Uses {
+        request: Mentions::of(quote!(#lock #settings)),
+        on_busy: Mentions::of(&plan.on_busy),
+        on_error: plan
+            .on_error
+            .as_ref()
+            .map(Mentions::of_callable)
+            .unwrap_or_default(),
+        consumed,
+    };
+    // A `move` block would take from `on_error` even the arguments that the body only reads.
+    let shares_arguments = function
+        .argument_names()
+        .iter()
+        .any(|name| uses.on_error.contains(name));
+    let capture = (!shares_arguments).then(|| quote!(move));
+    let Handover {
+        to_request,
+        to_on_busy,
+        to_body,
+        take_self,
+    } = Handover::new(&mut function.sig, &uses);
+
+    let (runtime, body, output) = (&plan.runtime, &function.body, function.output());
+    let on_busy = plan.on_busy.as_ref().map(|value| {
+        hygienic! {
+            #[allow(unreachable_code)]
+            ::core::result::Result::Err(__runtime::LockError::Busy { .. }) => {
+                #to_on_busy
+                return #value;
+            }
+        }
+    });
+    let on_error = on_error(plan.on_error.as_ref(), &output);
+    function.with_body(hygienic! {
+        use #runtime as __runtime;
+        let __error = '__failed: {
+            let __lock = {
+                #to_request
+                // A statement of its own: `fmt::Arguments` is not `Send`, and a setting may await.
+                let __lock = #lock;
+                __lock #settings
+            };
+            let __entered = match __runtime::__private::enter(__lock).await {
+                ::core::result::Result::Ok(__entered) => __entered,
+                #on_busy
+                ::core::result::Result::Err(__error) => break '__failed __error,
+            };
+            let __body = async #capture {
+                // Never taken. It gives `?` and coercions in the body the function's return type.
+                if let ::core::option::Option::Some(__value) = ::core::option::Option::None::<#output> {
+                    #take_self
+                    return __value;
+                }
+                #to_body
+                // With a label, a one-line body draws no `unused_braces` warning.
+                '__body: #body
+            };
+            match __entered.run(__body).await {
+                ::core::result::Result::Ok(__value) => return __value,
+                ::core::result::Result::Err(__error) => __error,
+            }
+        };
+        #on_error
+    })
+}
+
+/// The item as it came, with this attribute moved after the others.
+pub fn postponed(
+    plan: &Plan,
+    options: &TokenStream,
+    item: TokenStream,
+) -> syn::Result<TokenStream> {
+    let runtime = &plan.runtime;
+    let reorder = |input: ParseStream| {
+        let (attrs, rest) = (
+            input.call(Attribute::parse_outer)?,
+            input.parse::<TokenStream>()?,
+        );
+        Ok(quote!(#(#attrs)* #[#runtime::distributed_lock(#options)] #rest))
+    };
+    reorder.parse2(item)
+}
+
+/// The argument that `keys` iterates, if nothing needs it afterwards.
+fn consumed_by_keys(plan: &Plan, settings: &TokenStream, function: &Function) -> Option<Ident> {
+    let source = plan.keys.source()?;
+    let (
+        Plan {
+            client,
+            on_busy,
+            on_error,
+            ..
+        },
+        body,
+    ) = (plan, &function.body);
+    let others = Mentions::of(quote!((#client) (#settings) (#on_busy) (#on_error) #body));
+    (function.argument_names().contains(source) && !others.contains(source)).then(|| source.clone())
+}
+
+fn lock(plan: &Plan, consume_keys: bool) -> TokenStream {
+    let client = match &plan.client {
+        // Deref coercion accepts a `Client` behind any reference or smart pointer.
+        Some(client) => {
+            let client = borrow(client);
+            hygienic!(::core::option::Option::Some(#client))
+        }
+        None => hygienic!(::core::option::Option::None),
+    };
+    let keys = match &plan.keys {
+        Keys::One(key) => {
+            let key = format_args(key);
+            return hygienic!(__runtime::__private::lock(#client, #key));
+        }
+        Keys::List(keys) => {
+            let keys = keys.iter().map(format_args);
+            hygienic!([#(#keys),*])
+        }
+        // A method call finds the collection behind any number of references.
+        Keys::Each(keys) if is_place(keys) && !consume_keys => {
+            hygienic!(at keys => (&#keys).into_iter())
+        }
+        Keys::Each(keys) => keys.to_token_stream(),
+    };
+    hygienic!(__runtime::__private::lock_all(#client, #keys))
+}
+
+fn borrow(value: &Expr) -> TokenStream {
+    hygienic!(at value => &(#value))
+}
+
+fn format_args(Template { format, values }: &Template) -> TokenStream {
+    hygienic!(::core::format_args!(#format #(, #values)*))
+}
+
+/// The builder calls on the `Lock`.
+fn settings(plan: &Plan, function: &Ident) -> TokenStream {
+    let name = format!("::{}", function.unraw());
+    let [wait, lease, hold_at_least] =
+        [&plan.wait, &plan.lease, &plan.hold_at_least].map(|time| time.iter().map(duration));
+    let renew = plan.renew.then(|| hygienic!(.renew()));
+    let access = match &plan.access {
+        Access::Exclusive => None,
+        Access::Shared => Some(hygienic!(.shared())),
+        Access::Permits(permits) => {
+            Some(hygienic!(.permits(__runtime::__private::Permits::saturate(#permits))))
+        }
+    };
+    let on_lost = plan.on_lost.iter();
+    hygienic! {
+        .name(::core::concat!(::core::module_path!(), #name))
+        #(.wait(#wait))*
+        #(.lease(#lease))*
+        #(.hold_at_least(#hold_at_least))*
+        #renew
+        #access
+        #(.on_lost(__runtime::OnLost::#on_lost))*
+    }
+}
+
+fn duration(time: &Time) -> TokenStream {
+    match time {
+        Time::Literal(length) => {
+            let (seconds, nanos) = (length.as_secs(), length.subsec_nanos());
+            hygienic!(::core::time::Duration::new(#seconds, #nanos))
+        }
+        Time::Millis(millis) => hygienic!(::core::time::Duration::from_millis(#millis)),
+        Time::Duration(length) => length.to_token_stream(),
+    }
+}
+
+fn on_error(handler: Option<&Expr>, output: &Type) -> TokenStream {
+    match handler {
+        Some(handler) => {
+            hygienic!(__runtime::__private::handle_error::<#output>(__error, #handler))
+        }
+        None => {
+            hygienic!(at output => <#output as __runtime::__private::FromLockError>::from_lock_error(__error))
+        }
+    }
+}
