@@ -1,1 +1,53 @@
 //! Runs async functions under a Redis lock.
+//!
+//! ```
+//! use lock_runtime::{LockError, distributed_lock};
+//!
+//! #[distributed_lock(key = "stock:{item}", wait_ms = 500, lease_ms = 3600000)]
+//! async fn decrement(item: u64) -> Result<u32, LockError> {
+//!     // Of all the copies of the service, one at a time gets here for this item.
+//!     Ok(41)
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), LockError> {
+//!     lock_runtime::init("memory://").await?; // in production: "redis://localhost:6379"
+//!     assert_eq!(decrement(42).await?, 41);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! - [`distributed_lock`] lists the attribute's options, and [`init`] connects the client that it uses.
+//! - [`Client`] and [`Lock`] do the same without the attribute, and add [`Guard`]s and [`Ticket`]s.
+//! - [`current`] gives a running body its [`Held`] lock, for fence numbers and extensions.
+//!
+//! # Features
+//!
+//! - `tls`: `rediss://` URLs, through rustls.
+//! - `metrics`: counters and histograms, through the `metrics` crate.
+
+#![deny(missing_docs, missing_debug_implementations, unsafe_code)]
+
+// Dependencies point one way: api, then engine, then machine and store, which share only `protocol`.
+mod api;
+mod background;
+mod engine;
+mod error;
+mod expansion;
+mod machine;
+mod protocol;
+mod store;
+mod time;
+
+pub use api::{
+    Client, Config, Guard, Held, Holder, Lock, LockInfo, OnLost, Ticket, current, global, init,
+};
+pub use error::LockError;
+pub use lock_macros::distributed_lock;
+
+/// What the attribute's generated code calls. Not part of the public API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::api::{Entered, enter, lock, lock_all};
+    pub use crate::expansion::*;
+}

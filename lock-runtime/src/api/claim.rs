@@ -1,0 +1,120 @@
+//! A call's stake in one key while the lock is being taken. Dropping it takes the stake back.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use super::Client;
+use crate::LockError;
+use crate::engine::{Engine, Origin};
+use crate::machine::{Call, Ending, Exit, Refusal, Status, Terms};
+use crate::time::Time;
+
+/// What one call to `run` or `acquire` asks of each key.
+pub(super) struct Attempt<'a> {
+    pub(super) client: &'a Client,
+    pub(super) terms: Terms,
+    pub(super) started: Time,
+    pub(super) wait: Duration,
+}
+
+impl Attempt<'_> {
+    pub(super) fn engine(&self) -> &Engine {
+        self.client.engine()
+    }
+
+    pub(super) fn wait_left(&self) -> Duration {
+        self.started + self.wait - self.engine().now()
+    }
+
+    pub(super) fn claims(&self, calls: Vec<Arc<Call>>) -> Vec<Claim<'_>> {
+        calls
+            .into_iter()
+            .map(|call| Claim::new(self.engine(), call))
+            .collect()
+    }
+
+    /// Waits for one key.
+    pub(super) async fn take(&self, key: &str, wait: Duration) -> Result<Claim<'_>, LockError> {
+        let claim = Claim::new(self.engine(), self.engine().enter(key, self.terms, wait));
+        match poll_fn(|cx| claim.poll(cx)).await {
+            Ok(()) => Ok(claim),
+            Err(refusal) => Err(self.refused(key, refusal)),
+        }
+    }
+
+    pub(super) fn refused(&self, key: &str, refusal: Refusal) -> LockError {
+        match refusal {
+            Refusal::Unavailable(cause) => LockError::unavailable(cause),
+            Refusal::Busy | Refusal::Skipped => LockError::Busy {
+                key: key.to_owned(),
+                waited: self.engine().now() - self.started,
+            },
+        }
+    }
+}
+
+pub(super) struct Claim<'a> {
+    engine: &'a Engine,
+    pub(super) call: Arc<Call>,
+    kept: bool,
+}
+
+impl<'a> Claim<'a> {
+    fn new(engine: &'a Engine, call: Arc<Call>) -> Self {
+        Self {
+            engine,
+            call,
+            kept: false,
+        }
+    }
+
+    pub(super) fn poll(&self, cx: &mut Context<'_>) -> Poll<Result<(), Refusal>> {
+        match self
+            .call
+            .watch(cx.waker(), |status| matches!(status, Status::Waiting))
+        {
+            Status::Waiting => Poll::Pending,
+            Status::Refused(refusal) => Poll::Ready(Err(refusal)),
+            _ => {
+                if self.call.start() {
+                    self.engine.tick(&self.call.key);
+                }
+                Poll::Ready(Ok(()))
+            }
+        }
+    }
+
+    /// Hands the duty to let go over to the caller.
+    pub(super) fn keep(mut self) -> Arc<Call> {
+        self.kept = true;
+        self.call.clone()
+    }
+
+    /// Takes the stakes back, and waits until the store has heard.
+    pub(super) async fn roll_back(claims: Vec<Self>) {
+        let calls: Vec<_> = claims.into_iter().map(|claim| claim.call.clone()).collect();
+        for call in calls {
+            poll_fn(|cx| poll_ending(&call, cx)).await;
+        }
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        if !self.kept && !matches!(self.call.status(), Status::Refused(_)) {
+            self.engine
+                .exit([&self.call], Exit::Unused, Origin::Background);
+        }
+    }
+}
+
+/// How a call that has let go ended.
+pub(super) fn poll_ending(call: &Call, cx: &mut Context<'_>) -> Poll<Ending> {
+    match call.watch(cx.waker(), |status| matches!(status, Status::Leaving)) {
+        Status::Leaving => Poll::Pending,
+        Status::Ended(ending) => Poll::Ready(ending),
+        _ => Poll::Ready(Ending::Clean),
+    }
+}

@@ -1,0 +1,108 @@
+//! The handle that locks are asked of.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use super::lock::Keys;
+use super::{Config, Lock, ambient};
+use crate::LockError;
+use crate::engine::Engine;
+use crate::machine::Settings;
+use crate::store::redis::Address;
+
+/// A connection to where the locks live. Clones are cheap, share it, and work on any Tokio runtime.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), lock_runtime::LockError> {
+/// let client = lock_runtime::Client::connect("memory://").await?;
+/// let left = client.lock("stock:42").run(|_| async { 41 }).await?;
+/// assert_eq!(left, 41);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    engine: Arc<Engine>,
+    config: Config,
+}
+
+impl Client {
+    /// Connects. See [`Config::new`] for the forms of URL.
+    ///
+    /// # Errors
+    ///
+    /// `Invalid` for a bad URL or setting, and `Unavailable`, with the cause, if Redis cannot be used.
+    pub async fn connect(config: impl Into<Config>) -> Result<Self, LockError> {
+        let config = config.into();
+        config.validate()?;
+        let same_clock = config.url.eq_ignore_ascii_case("memory://");
+        let settings = Settings {
+            timeout: config.timeout,
+            cancel_grace: config.cancel_grace,
+            same_clock,
+        };
+        let engine = if same_clock {
+            Engine::on_memory(settings)
+        } else {
+            let address = Address::parse(&config.url).map_err(LockError::invalid)?;
+            Box::pin(Engine::on_redis(
+                address,
+                &config.prefix,
+                settings,
+                config.replica_acks,
+            ))
+            .await?
+        };
+        Ok(Self(Arc::new(Inner { engine, config })))
+    }
+
+    /// A request for the lock on `key`.
+    pub fn lock(&self, key: impl Display) -> Lock {
+        Lock::new(Some(self.clone()), Keys::One(key.to_string()))
+    }
+
+    /// A request for all of `keys` or none. Their order does not matter, and duplicates count once.
+    pub fn lock_all(&self, keys: impl IntoIterator<Item: Display>) -> Lock {
+        Lock::new(Some(self.clone()), Keys::All(Keys::list(keys)))
+    }
+
+    /// A request for the first of `keys` that is free or, within the wait, the first to come free.
+    /// [`Held::index`](crate::Held::index) says which it was.
+    pub fn lock_first(&self, keys: impl IntoIterator<Item: Display>) -> Lock {
+        Lock::new(Some(self.clone()), Keys::First(Keys::list(keys)))
+    }
+
+    /// Runs `future` with this client in place of the global one, so that parallel tests share no locks.
+    /// Tasks that it spawns are outside the scope.
+    pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        ambient::SCOPED.scope(self.clone(), future)
+    }
+
+    pub(super) fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    pub(super) fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.engine.close();
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("id", &self.engine().id)
+            .field("config", self.config())
+            .finish()
+    }
+}

@@ -1,0 +1,154 @@
+//! A client's settings.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::time::Duration;
+
+use super::limits;
+use crate::LockError;
+
+/// Where the locks live, and the defaults for calls. Any string converts into one.
+///
+/// ```
+/// # use std::time::Duration;
+/// let config = lock_runtime::Config::new("redis://localhost:6379/3")
+///     .prefix("shop:")
+///     .wait(Duration::from_secs(2));
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+#[must_use]
+pub struct Config {
+    pub(super) url: String,
+    pub(super) prefix: String,
+    pub(super) timeout: Duration,
+    pub(super) cancel_grace: Duration,
+    pub(super) replica_acks: u32,
+    pub(super) wait: Duration,
+    pub(super) lease: Option<Duration>,
+    pub(super) renew: bool,
+}
+
+impl Config {
+    /// Default settings for the server at `url`, which takes one of these forms:
+    ///
+    /// - `redis://user:password@host:port/db`, or `rediss://` with `?ca=`, `&cert=` and `&key=` for TLS
+    /// - `unix:///path/to/redis.sock?db=3`
+    /// - `redis+sentinel://user:password@host1,host2/service/db?sentinel_password=secret`
+    /// - `redis+cluster://host1,host2`, or the plain URL of any node
+    /// - `memory://`, which locks within one client and follows Tokio's clock, for unit tests
+    pub fn new(url: impl AsRef<str>) -> Self {
+        Self {
+            url: url.as_ref().trim().to_owned(),
+            prefix: "LOCK:".to_owned(),
+            timeout: Duration::from_millis(500),
+            cancel_grace: Duration::from_millis(100),
+            replica_acks: 1,
+            wait: Duration::from_millis(500),
+            lease: None,
+            renew: false,
+        }
+    }
+
+    /// What every key starts with in Redis. The default is `LOCK:`.
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self {
+            prefix: prefix.into(),
+            ..self
+        }
+    }
+
+    /// How long Redis may stay silent before a call is `Unavailable`. The default is 500 ms.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// How long a body that is cancelled part-way keeps its lock, so that a write that it has
+    /// already sent can land first. The default is 100 ms.
+    pub fn cancel_grace(self, cancel_grace: Duration) -> Self {
+        Self {
+            cancel_grace,
+            ..self
+        }
+    }
+
+    /// How many replicas must acknowledge a grant, where the server has any. The default is 1, and 0 is off.
+    pub fn replica_acks(self, replica_acks: u32) -> Self {
+        Self {
+            replica_acks,
+            ..self
+        }
+    }
+
+    /// The wait for calls that name none. The default is 500 ms.
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { wait, ..self }
+    }
+
+    /// The lease for calls that name none. The default is an hour, or 30 s with renewal.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self {
+            lease: Some(lease),
+            ..self
+        }
+    }
+
+    /// Renews the lease of calls that name no lease. See [`Lock::renew`](crate::Lock::renew).
+    pub fn renew(self) -> Self {
+        Self {
+            renew: true,
+            ..self
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), LockError> {
+        if self.timeout.is_zero() {
+            return Err(LockError::invalid(
+                "a timeout of zero leaves Redis no time to answer",
+            ));
+        }
+        limits::span("a timeout", self.timeout)?;
+        limits::span("a cancel_grace", self.cancel_grace)?;
+        self.lease.map(limits::lease).transpose().map(drop)
+    }
+}
+
+/// Leaves out the URL, which may hold passwords.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("prefix", &self.prefix)
+            .field("timeout", &self.timeout)
+            .field("cancel_grace", &self.cancel_grace)
+            .field("replica_acks", &self.replica_acks)
+            .field("wait", &self.wait)
+            .field("lease", &self.lease)
+            .field("renew", &self.renew)
+            .finish_non_exhaustive()
+    }
+}
+
+macro_rules! from_urls {
+    ($($url:ty),*) => {$(
+        impl From<$url> for Config {
+            fn from(url: $url) -> Self {
+                Self::new(url)
+            }
+        }
+    )*};
+}
+
+from_urls!(
+    &str,
+    &&str,
+    String,
+    &String,
+    Box<str>,
+    std::sync::Arc<str>,
+    Cow<'_, str>
+);
+
+impl From<&Config> for Config {
+    fn from(config: &Config) -> Self {
+        config.clone()
+    }
+}

@@ -1,0 +1,198 @@
+//! A lock as its holder sees it.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use smallvec::SmallVec;
+use tokio::sync::{OnceCell, RwLock};
+
+use super::{Client, limits};
+use crate::LockError;
+use crate::engine::Engine;
+use crate::machine::{Amendment, Call, Status};
+use crate::protocol::Mode;
+
+/// A lock that is held, or was. Clones can go to other tasks, and get `Lost` once the hold is over.
+#[derive(Clone)]
+pub struct Held(pub(super) Arc<Hold>);
+
+pub(super) struct Hold {
+    pub(super) client: Client,
+    /// Never empty. The first is the one that [`Held::key`] names, and the rest are sorted.
+    pub(super) parts: SmallVec<[Part; 1]>,
+    pub(super) index: usize,
+    pub(super) mode: Mode,
+    /// The lock around the body that took this one.
+    pub(super) outer: Option<Held>,
+    pub(super) fence: OnceLock<Arc<OnceCell<u64>>>,
+}
+
+/// One key of a hold.
+pub(super) struct Part {
+    pub(super) call: Arc<Call>,
+    /// The key belongs to an outer hold, which lets go of it.
+    pub(super) borrowed: bool,
+    /// Where calls nested in this hold take turns.
+    pub(super) gate: OnceLock<Arc<RwLock<()>>>,
+}
+
+impl Part {
+    pub(super) fn new(call: Arc<Call>, borrowed: bool) -> Self {
+        Self {
+            call,
+            borrowed,
+            gate: OnceLock::new(),
+        }
+    }
+}
+
+impl Held {
+    /// The key, without the prefix. Of several, the first that was named.
+    pub fn key(&self) -> &str {
+        &self.0.parts[0].call.key
+    }
+
+    /// Which of [`lock_first`](Client::lock_first)'s keys was won. Zero for any other lock.
+    pub fn index(&self) -> usize {
+        self.0.index
+    }
+
+    /// A number above that of every earlier holder of the key, the same all through this hold, and within `i64`.
+    ///
+    /// No lock can stop a paused process or a write that is already sent. A resource that stores the
+    /// highest number it has seen, and refuses lower ones, can. The first call costs a round trip.
+    ///
+    /// # Errors
+    ///
+    /// `Lost` if the hold is over, and `Unavailable` if Redis does not answer in time.
+    pub async fn fence(&self) -> Result<u64, LockError> {
+        let fence = self.fence_cell().get_or_try_init(async || {
+            let draw = |at_least| {
+                self.amend(Amendment {
+                    fence: Some(at_least),
+                    ..Amendment::default()
+                })
+            };
+            let fence = draw(0).await?;
+            if self.0.parts.len() > 1 {
+                // Each key's next holder must get a number above the highest.
+                draw(fence).await?;
+            }
+            Ok::<_, LockError>(fence)
+        });
+        let fence = *fence.await?;
+        self.check()?;
+        Ok(fence)
+    }
+
+    /// Makes the lease end `lease` from now, which may be sooner than it did.
+    ///
+    /// It never cuts a `hold_at_least` short, nor a renewing lease below its length.
+    ///
+    /// # Errors
+    ///
+    /// `Lost` if the hold is over, `Invalid` for a bad lease, and `Unavailable` if Redis does not answer in time.
+    pub async fn extend(&self, lease: Duration) -> Result<(), LockError> {
+        let lease = Some(limits::lease(lease)?);
+        self.amend(Amendment {
+            lease,
+            ..Amendment::default()
+        })
+        .await
+        .map(drop)
+    }
+
+    /// Returns once the lock is known to be lost, or has been let go.
+    pub async fn lost(&self) {
+        select_all(self.calls().map(|call| Box::pin(call.over()))).await;
+    }
+
+    pub(super) fn engine(&self) -> &Engine {
+        self.0.client.engine()
+    }
+
+    pub(super) fn calls(&self) -> impl Iterator<Item = &Arc<Call>> + Clone {
+        self.0.parts.iter().map(|part| &part.call)
+    }
+
+    pub(super) fn own_calls(&self) -> impl Iterator<Item = &Arc<Call>> + Clone {
+        self.0
+            .parts
+            .iter()
+            .filter(|part| !part.borrowed)
+            .map(|part| &part.call)
+    }
+
+    pub(super) fn fence_cell(&self) -> &Arc<OnceCell<u64>> {
+        self.0.fence.get_or_init(Arc::default)
+    }
+
+    pub(super) async fn amend(&self, amendment: Amendment) -> Result<u64, LockError> {
+        amend(self.engine(), self.calls(), amendment).await
+    }
+
+    pub(super) fn check(&self) -> Result<(), LockError> {
+        match self.calls().find(|call| !self.holds(call)) {
+            Some(lost) => Err(LockError::lost(&lost.key, false)),
+            None => Ok(()),
+        }
+    }
+
+    /// Reads the clock itself, as no timer can be relied on to have fired.
+    pub(super) fn holds(&self, call: &Call) -> bool {
+        let engine = self.engine();
+        let holds = || matches!(call.status(), Status::Held { until, .. } if engine.now() < until);
+        holds() || {
+            engine.tick(&call.key);
+            holds()
+        }
+    }
+
+    /// The innermost hold from here outwards that has `key` on `client`.
+    pub(super) fn find(&self, client: &Client, key: &str) -> Option<(&Self, &Part)> {
+        let holds = std::iter::successors(Some(self), |held| held.0.outer.as_ref());
+        holds
+            .filter(|held| held.0.client.is(client))
+            .find_map(|held| {
+                let (first, sorted) = held.0.parts.split_first()?;
+                let found = sorted
+                    .binary_search_by(|part| (*part.call.key).cmp(key))
+                    .map(|at| &sorted[at]);
+                found
+                    .ok()
+                    .or((*first.call.key == *key).then_some(first))
+                    .map(|part| (held, part))
+            })
+    }
+}
+
+/// Amends every call in one round trip. Returns the highest fence number drawn, or zero.
+pub(super) async fn amend(
+    engine: &Engine,
+    calls: impl Iterator<Item = &Arc<Call>>,
+    amendment: Amendment,
+) -> Result<u64, LockError> {
+    let asked: Vec<_> = calls
+        .map(|call| (call, engine.amend(call, amendment)))
+        .collect();
+    let mut highest = 0;
+    for (call, amended) in asked {
+        let amended = amended
+            .await
+            .map_err(|_| LockError::lost(&call.key, false))?;
+        highest = highest.max(amended.map_err(LockError::unavailable)?.unwrap_or(0));
+    }
+    Ok(highest)
+}
+
+impl fmt::Debug for Held {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys: Vec<_> = self.calls().map(|call| &call.key).collect();
+        f.debug_struct("Held")
+            .field("keys", &keys)
+            .field("index", &self.0.index)
+            .finish()
+    }
+}

@@ -1,0 +1,26 @@
+//! The public types, and the calls that they make into the engine.
+
+mod admin;
+mod ambient;
+mod claim;
+mod client;
+mod config;
+mod entry;
+mod guard;
+mod held;
+mod limits;
+mod lock;
+mod run;
+mod several;
+mod telemetry;
+mod ticket;
+
+pub use admin::{Holder, LockInfo};
+pub use ambient::{current, global, init, lock, lock_all};
+pub use client::Client;
+pub use config::Config;
+pub use entry::{Entered, enter};
+pub use guard::Guard;
+pub use held::Held;
+pub use lock::{Lock, OnLost};
+pub use ticket::Ticket;

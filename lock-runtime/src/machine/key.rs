@@ -1,0 +1,210 @@
+//! One key in one process: events come in here, and [`settle`](super::settle) works out what follows.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::asking::Asking;
+use super::call::{Call, Ending, Status};
+use super::context::Context;
+use super::holding::{Amended, Amendment, Exit};
+use super::queue::{Queue, Waiter};
+use super::seat::{Lesson, Phase, Seat};
+use super::timing;
+use crate::protocol::{Approach, Cause, News, Outcome, Request};
+use crate::time::Time;
+
+#[derive(Debug)]
+pub(super) struct Key {
+    pub(super) name: Arc<str>,
+    pub(super) queue: Queue,
+    /// In order of token.
+    pub(super) seats: Vec<Seat>,
+    /// Since when the store has owed an answer.
+    pub(super) silent_since: Option<Time>,
+    pub(super) last_failure: Option<Cause>,
+    /// Redisson's waiters have the key to themselves until then.
+    pub(super) stand_back: Time,
+    /// This process has waited for Redisson since it last held the key.
+    pub(super) yielded: bool,
+}
+
+/// Which messages a key needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Ears {
+    pub(super) own: bool,
+    pub(super) foreign: bool,
+}
+
+impl Key {
+    pub(super) fn new(name: Arc<str>) -> Self {
+        Self {
+            name,
+            queue: Queue::default(),
+            seats: Vec::with_capacity(1),
+            silent_since: None,
+            last_failure: None,
+            stand_back: Time::ZERO,
+            yielded: false,
+        }
+    }
+
+    pub(super) fn enter(&mut self, waiter: Waiter, pick: Option<Approach>, cx: &mut Context) {
+        match pick {
+            None => self.queue.push(waiter),
+            Some(approach) => {
+                let asking = Asking::new(waiter.terms, Some(Box::new((waiter, approach))));
+                self.seats.push(Seat::open(asking, cx));
+            }
+        }
+    }
+
+    pub(super) fn exit(&mut self, call: &Arc<Call>, exit: Exit, cx: &mut Context) {
+        match call.status() {
+            Status::Waiting => {
+                if self.queue.remove(call.id, cx.settings.timeout).is_none() {
+                    for seat in &mut self.seats {
+                        if let Phase::Asking(asking) = &mut seat.phase {
+                            asking.pick.take_if(|pick| pick.0.call.id == call.id);
+                        }
+                    }
+                }
+                call.set(Status::Ended(Ending::Clean));
+            }
+            Status::Held { token, .. } | Status::Lost { token } => {
+                let Some(seat) = self.touch(token) else {
+                    return;
+                };
+                if exit == Exit::Detached {
+                    seat.phase = Phase::Closed;
+                    cx.tell(call.clone(), Status::Ended(Ending::Clean));
+                } else if let Phase::Holding(holding) = &mut seat.phase {
+                    holding.exit(call, exit, cx);
+                }
+            }
+            Status::Refused(_) | Status::Leaving | Status::Ended(_) => {}
+        }
+    }
+
+    pub(super) fn amend(
+        &mut self,
+        call: &Call,
+        amendment: Amendment,
+        reply: oneshot::Sender<Amended>,
+        cx: &Context,
+    ) {
+        if let Status::Held { token, until } = call.status()
+            && cx.now < until
+            && let Some(seat) = self.touch(token)
+            && let Phase::Holding(holding) = &mut seat.phase
+        {
+            holding.amend(call, amendment, reply, &seat.line, cx);
+        }
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        token: u64,
+        request: &Request,
+        outcome: Outcome,
+        cx: &mut Context,
+    ) {
+        let Some(seat) = self.touch(token) else {
+            return;
+        };
+        if !seat.line.receive(request, &outcome) {
+            return;
+        }
+        match seat.receive(request, outcome, cx) {
+            Err(cause) => self.last_failure = Some(cause),
+            Ok(lesson) => {
+                self.silent_since = None;
+                self.last_failure = None;
+                match lesson {
+                    Lesson::Nothing => {}
+                    Lesson::Granted => self.yielded = false,
+                    Lesson::ForeignHolder => self.yielded = true,
+                    Lesson::ForeignTurn => self.give_way(cx),
+                }
+            }
+        }
+    }
+
+    pub(super) fn hear(&mut self, token: u64, news: News, cx: &Context) {
+        let Some(seat) = self.touch(token) else {
+            return;
+        };
+        seat.hear(news);
+        match news {
+            News::Granted { .. } => self.yielded = false,
+            News::StandBack => self.give_way(cx),
+            News::Changed => {}
+        }
+    }
+
+    /// Redisson may have let go.
+    pub(super) fn hear_foreign(&mut self) {
+        for seat in &mut self.seats {
+            if let Phase::Asking(asking) = &mut seat.phase {
+                asking.nudged = true;
+            }
+        }
+    }
+
+    fn give_way(&mut self, cx: &Context) {
+        self.stand_back = cx.now + timing::stand_back(cx.round_trip());
+        self.yielded = true;
+    }
+
+    fn touch(&mut self, token: u64) -> Option<&mut Seat> {
+        let at = self
+            .seats
+            .binary_search_by_key(&token, |seat| seat.line.token)
+            .ok()?;
+        let seat = &mut self.seats[at];
+        seat.due = Time::ZERO;
+        Some(seat)
+    }
+
+    pub(super) fn touch_all(&mut self) {
+        for seat in &mut self.seats {
+            seat.due = Time::ZERO;
+        }
+    }
+
+    pub(super) fn ears(&self, now: Time) -> Ears {
+        let mut ears = Ears::default();
+        for seat in &self.seats {
+            match &seat.phase {
+                Phase::Asking(Asking {
+                    refused: Some(refused),
+                    ..
+                }) => {
+                    ears.own |= refused.queued;
+                    ears.foreign |= refused.foreign;
+                }
+                Phase::Holding(holding) => ears.own |= holding.listens(now),
+                _ => {}
+            }
+        }
+        ears
+    }
+
+    pub(super) fn is_idle(&self, now: Time) -> bool {
+        self.seats.is_empty() && self.queue.head().is_none() && self.stand_back <= now
+    }
+
+    pub(super) fn is_wanted(&self) -> bool {
+        let mut phases = self.seats.iter().map(|seat| &seat.phase);
+        self.queue.head().is_some() || phases.any(|phase| matches!(phase, Phase::Holding(_)))
+    }
+
+    /// Whether the store may have an entry that no call wants any more.
+    pub(super) fn has_loose_ends(&self) -> bool {
+        self.seats.iter().any(|seat| match &seat.phase {
+            Phase::Asking(asking) => asking.pick.is_none() && self.queue.head().is_none(),
+            Phase::Holding(holding) => holding.is_vacant(Time::NEVER),
+            Phase::Leaving(_) | Phase::Closed => true,
+        })
+    }
+}

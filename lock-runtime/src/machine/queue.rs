@@ -1,0 +1,90 @@
+//! The calls of one process that wait for one key, first come first served.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::call::Call;
+use super::terms::Terms;
+use crate::protocol::Mode;
+use crate::time::Time;
+
+#[derive(Debug)]
+pub(super) struct Waiter {
+    pub(super) call: Arc<Call>,
+    pub(super) terms: Terms,
+    pub(super) arrived: Time,
+    /// From here on the call can be told `Busy`.
+    pub(super) deadline: Time,
+}
+
+impl Waiter {
+    /// From here on the call can be told `Unavailable`.
+    pub(super) fn gives_up(&self, timeout: Duration) -> Time {
+        self.deadline.max(self.arrived + timeout)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    waiters: BTreeMap<u64, Waiter>,
+    /// Calls with wait left, by deadline.
+    patient: BTreeSet<(Time, u64)>,
+    /// Calls past their deadline that still need a verdict, by when they give up.
+    overdue: BTreeSet<(Time, u64)>,
+    writers: usize,
+}
+
+impl Queue {
+    pub(super) fn push(&mut self, waiter: Waiter) {
+        self.writers += usize::from(waiter.terms.mode == Mode::Exclusive);
+        self.patient.insert((waiter.deadline, waiter.call.id));
+        self.waiters.insert(waiter.call.id, waiter);
+    }
+
+    pub(super) fn remove(&mut self, id: u64, timeout: Duration) -> Option<Waiter> {
+        let waiter = self.waiters.remove(&id)?;
+        self.writers -= usize::from(waiter.terms.mode == Mode::Exclusive);
+        if self.waiters.is_empty() {
+            // An emptied tree keeps its root, which is most of a held key's memory.
+            *self = Self::default();
+        } else if !self.patient.remove(&(waiter.deadline, id)) {
+            self.overdue.remove(&(waiter.gives_up(timeout), id));
+        }
+        Some(waiter)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Waiter> {
+        self.waiters.values()
+    }
+
+    pub(super) fn head(&self) -> Option<&Waiter> {
+        self.waiters.first_key_value().map(|(_, waiter)| waiter)
+    }
+
+    pub(super) fn expire(&mut self, now: Time, timeout: Duration) {
+        while let Some(&(deadline, id)) = self.patient.first()
+            && deadline <= now
+        {
+            self.patient.pop_first();
+            self.overdue
+                .insert((self.waiters[&id].gives_up(timeout), id));
+        }
+    }
+
+    pub(super) fn first_overdue(&self) -> Option<&Waiter> {
+        self.overdue.first().map(|(_, id)| &self.waiters[id])
+    }
+
+    pub(super) fn has_writer(&self) -> bool {
+        self.writers > 0
+    }
+
+    pub(super) fn has_patient(&self) -> bool {
+        !self.patient.is_empty()
+    }
+
+    pub(super) fn next_deadline(&self) -> Time {
+        self.patient.first().map_or(Time::NEVER, |&(at, _)| at)
+    }
+}

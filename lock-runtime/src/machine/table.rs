@@ -1,0 +1,222 @@
+//! All of one client's keys, with their timers and the messages that they need.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::call::Call;
+use super::context::{Context, Effects, Settings};
+use super::holding::{Amended, Amendment, Exit};
+use super::key::{Ears, Key};
+use super::queue::Waiter;
+use super::terms::Terms;
+use crate::protocol::{Approach, Message, Outcome, Request, Token};
+use crate::time::Time;
+
+#[derive(Debug)]
+pub(crate) struct Table {
+    keys: HashMap<Arc<str>, Box<Row>>,
+    cx: Context,
+    timers: BTreeSet<(Time, Arc<str>)>,
+    /// How many keys need the client's own messages, and when one last did.
+    listeners: usize,
+    listened: Time,
+    foreign_keys: HashSet<Arc<str>>,
+}
+
+#[derive(Debug)]
+struct Row {
+    key: Key,
+    /// The key's place in `timers`. Moving it later can wait until it fires.
+    timer: Time,
+    ears: Ears,
+}
+
+impl Table {
+    pub(crate) fn new(settings: Settings) -> Self {
+        Self {
+            keys: HashMap::new(),
+            cx: Context::new(settings),
+            timers: BTreeSet::new(),
+            listeners: 0,
+            listened: Time::ZERO,
+            foreign_keys: HashSet::new(),
+        }
+    }
+
+    /// Sets the time for the events that follow.
+    pub(crate) fn at(&mut self, now: Time) -> &mut Self {
+        self.cx.now = now;
+        self
+    }
+
+    pub(crate) fn effects(&mut self) -> &mut Effects {
+        &mut self.cx.effects
+    }
+
+    pub(crate) fn next_number(&mut self) -> u64 {
+        self.cx.next_number()
+    }
+
+    pub(crate) fn enter(
+        &mut self,
+        name: &str,
+        terms: Terms,
+        wait: Duration,
+        pick: Option<Approach>,
+    ) -> Arc<Call> {
+        let name = match self.keys.get_key_value(name) {
+            Some((name, _)) => name.clone(),
+            None => {
+                let name = Arc::<str>::from(name);
+                let row = Row {
+                    key: Key::new(name.clone()),
+                    timer: Time::NEVER,
+                    ears: Ears::default(),
+                };
+                self.keys.insert(name.clone(), Box::new(row));
+                name
+            }
+        };
+        let call = Call::new(self.cx.next_number(), name);
+        let waiter = Waiter {
+            call: call.clone(),
+            terms,
+            arrived: self.cx.now,
+            deadline: self.cx.now + wait,
+        };
+        self.update(&call.key, |key, cx| key.enter(waiter, pick, cx));
+        call
+    }
+
+    /// Withdraws a call that waits, or lets go of its hold.
+    pub(crate) fn exit(&mut self, call: &Arc<Call>, exit: Exit) {
+        self.update(&call.key, |key, cx| key.exit(call, exit, cx));
+    }
+
+    pub(crate) fn amend(
+        &mut self,
+        call: &Call,
+        amendment: Amendment,
+    ) -> oneshot::Receiver<Amended> {
+        let (reply, amended) = oneshot::channel();
+        self.update(&call.key, |key, cx| key.amend(call, amendment, reply, cx));
+        amended
+    }
+
+    pub(crate) fn receive(&mut self, request: &Request, outcome: Outcome) {
+        if let Token::Own(token) = request.token {
+            self.update(&request.key, |key, cx| {
+                key.receive(token, request, outcome, cx)
+            });
+        }
+    }
+
+    pub(crate) fn hear(&mut self, message: &Message) {
+        self.update(&message.key, |key, cx| {
+            key.hear(message.token, message.news, cx)
+        });
+    }
+
+    /// Redisson may have let go of this key.
+    pub(crate) fn hear_foreign(&mut self, name: &str) {
+        self.update(name, |key, _| key.hear_foreign());
+    }
+
+    /// The client's own messages have started or stopped arriving.
+    pub(crate) fn set_hearing(&mut self, hearing: bool) {
+        self.cx.hearing = hearing.then_some(self.cx.now);
+        let listening = self.keys.iter().filter(|(_, row)| row.ears.own);
+        for name in listening.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.update(&name, |key, _| key.touch_all());
+        }
+    }
+
+    pub(crate) fn tick_key(&mut self, name: &str) {
+        self.update(name, |_, _| {});
+    }
+
+    /// Fires the earliest timer, if it is due.
+    pub(crate) fn tick(&mut self) -> bool {
+        let due = self.timers.first().filter(|(at, _)| *at <= self.cx.now);
+        let Some((_, name)) = due.cloned() else {
+            return false;
+        };
+        self.tick_key(&name);
+        true
+    }
+
+    pub(crate) fn next_timer(&self) -> Time {
+        self.timers.first().map_or(Time::NEVER, |&(at, _)| at)
+    }
+
+    pub(crate) fn timer_of(&self, name: &str) -> Time {
+        self.keys.get(name).map_or(Time::NEVER, |row| row.timer)
+    }
+
+    /// Whether a call of this client holds the key or waits for it.
+    pub(crate) fn is_contended(&self, name: &str) -> bool {
+        self.keys.get(name).is_some_and(|row| row.key.is_wanted())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    pub(crate) fn has_loose_ends(&self) -> bool {
+        self.keys.values().any(|row| row.key.has_loose_ends())
+    }
+
+    /// Whether any key has needed the client's own messages since `since`.
+    pub(crate) fn listened_since(&self, since: Time) -> bool {
+        self.listeners > 0 || self.listened >= since
+    }
+
+    /// The keys that wait for Redisson.
+    pub(crate) fn foreign_keys(&self) -> &HashSet<Arc<str>> {
+        &self.foreign_keys
+    }
+
+    fn update(&mut self, name: &str, event: impl FnOnce(&mut Key, &mut Context)) {
+        let Some(row) = self.keys.get_mut(name) else {
+            return;
+        };
+        let cx = &mut self.cx;
+        event(&mut row.key, cx);
+        let due = row.key.settle(cx);
+        let idle = row.key.is_idle(cx.now);
+
+        if due < row.timer || row.timer <= cx.now || idle {
+            self.timers.remove(&(row.timer, row.key.name.clone()));
+            row.timer = due;
+            if due < Time::NEVER {
+                self.timers.insert((due, row.key.name.clone()));
+            }
+        }
+
+        let ears = row.key.ears(cx.now);
+        if ears.own != row.ears.own {
+            self.listeners = self.listeners + usize::from(ears.own) - usize::from(row.ears.own);
+            self.listened = cx.now;
+            cx.effects.retune |= self.listeners == 1 && cx.hearing.is_none();
+        }
+        if ears.foreign != row.ears.foreign {
+            cx.effects.retune = true;
+            if ears.foreign {
+                self.foreign_keys.insert(row.key.name.clone());
+            } else {
+                self.foreign_keys.remove(name);
+            }
+        }
+        row.ears = ears;
+
+        if idle {
+            self.keys.remove(name);
+            if self.keys.capacity() > 1024 + self.keys.len() * 8 {
+                self.keys.shrink_to(self.keys.len() * 2);
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Every interval that the machine goes by.
+
+use std::time::Duration;
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// A seat passes to the next call only under a confirmation sent this recently.
+pub(super) const TRUST: Duration = ms(50);
+
+/// The shortest gap between confirmations on a busy seat.
+pub(super) const CONFIRM_PACE: Duration = ms(5);
+
+/// A body starts on a grant message only if the grant lasts this long, so that its claim can land.
+pub(super) const CLAIM_ROOM: Duration = ms(400);
+
+/// How often a waiter asks again, which also keeps its place in the queue.
+pub(super) const POLL: Duration = ms(250);
+
+/// The same while no messages can be heard.
+pub(super) const DEAF_POLL: Duration = ms(20);
+
+/// A refusal this close to the end of a wait makes it `Busy` without asking again.
+pub(super) const FRESH_REFUSAL: Duration = ms(20);
+
+/// A granted call that has not woken yet may still be cancelled, so until then it makes no one `Busy`.
+pub(super) const TAKE_UP: Duration = ms(50);
+
+/// A hold this old listens for a forced release.
+pub(super) const LONG_HOLD: Duration = ms(100);
+
+/// The longest pause between retries that a call is waiting for.
+pub(super) const URGENT_RETRY: Duration = ms(100);
+
+/// The longest pause between any retries.
+pub(super) const IDLE_RETRY: Duration = ms(1000);
+
+/// How long a process keeps a key while `rivals` wait. Passing it on idles it for a round trip, so a
+/// turn lasts several, but a full round must stay well inside the default wait.
+pub(super) fn turn(round_trip: Duration, rivals: u32) -> Duration {
+    (round_trip * 11).max(ms(3)).min(ms(200) / rivals.max(1))
+}
+
+/// How long a process leaves a key to Redisson's waiters.
+pub(super) fn stand_back(round_trip: Duration) -> Duration {
+    ms(20) + round_trip * 2
+}
+
+/// How long before a lease ends its body is stopped: time to wake and drop it, plus clock drift.
+pub(super) fn margin(lease: Duration) -> Duration {
+    (lease / 20).min(ms(5)) + lease / 1000
+}
+
+/// The first retry is immediate, as a stale connection is the usual cause.
+pub(crate) fn backoff(failures: u8) -> Duration {
+    match failures {
+        0 | 1 => Duration::ZERO,
+        _ => ms(1 << failures.min(10)),
+    }
+}
