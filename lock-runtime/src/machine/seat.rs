@@ -169,12 +169,11 @@ impl Seat {
 
     pub(super) fn hear(&mut self, news: News) {
         match (&mut self.phase, news) {
-            (Phase::Asking(asking), News::Granted { seq }) => {
-                // Any later request claims the grant by itself.
-                if seq == self.line.seq {
-                    asking.offer = Some(seq);
-                }
+            (Phase::Asking(asking), News::Granted { seq }) if seq == self.line.seq => {
+                asking.offer = Some(seq);
             }
+            // A later request claims the grant by itself.
+            (Phase::Asking(_), News::Granted { .. }) => {}
             (Phase::Asking(asking), _) => asking.nudged = true,
             (Phase::Holding(holding), News::Changed) => holding.nudged = true,
             _ => {}

@@ -1,0 +1,64 @@
+//! Extensions, floors and fence numbers, which ride on the seat's next confirmation.
+
+use tokio::sync::oneshot;
+
+use super::Holding;
+use crate::machine::Call;
+use crate::machine::context::Context;
+use crate::machine::line::Line;
+use crate::protocol::Cause;
+use crate::time::{Millis, Time};
+
+/// A change to a hold that counts once the store has confirmed it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Amendment {
+    pub(crate) lease: Option<Millis>,
+    pub(crate) floor: Option<Millis>,
+    /// Draw a fence number, no lower than this.
+    pub(crate) fence: Option<u64>,
+}
+
+/// The fence number, if one was drawn. A dropped sender means that the hold is over.
+pub(crate) type Amended = Result<Option<u64>, Cause>;
+
+#[derive(Debug)]
+pub(super) struct Pending {
+    pub(super) call: u64,
+    pub(super) fence: Option<u64>,
+    /// Only a request numbered above this answers it.
+    pub(super) after: u64,
+    pub(super) gives_up: Time,
+    pub(super) reply: oneshot::Sender<Amended>,
+}
+
+impl Holding {
+    pub(in crate::machine) fn amend(
+        &mut self,
+        call: &Call,
+        amendment: Amendment,
+        reply: oneshot::Sender<Amended>,
+        line: &Line,
+        cx: &Context,
+    ) {
+        let mut users = self.users.iter_mut();
+        let Some(user) = users.find(|user| user.call.id == call.id && !user.lost) else {
+            return;
+        };
+        if let Some(lease) = amendment.lease {
+            user.lease_ends = cx.now + lease.span();
+            user.stops = cx.safe_until(cx.now, lease);
+        }
+        if let Some(floor) = amendment.floor {
+            self.floor = self.floor.max(cx.now + floor.span());
+        }
+        self.publish_deadlines(line);
+        self.stale = true;
+        self.amendments.push(Pending {
+            call: call.id,
+            fence: amendment.fence,
+            after: line.seq,
+            gives_up: cx.now + cx.settings.timeout,
+            reply,
+        });
+    }
+}

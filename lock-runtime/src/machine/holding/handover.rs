@@ -1,0 +1,71 @@
+//! When a seat may pass to the next call without asking the store.
+
+use super::Holding;
+use super::user::User;
+use crate::machine::context::Context;
+use crate::machine::line::Line;
+use crate::machine::queue::Waiter;
+use crate::machine::{Custody, Terms, timing};
+use crate::protocol::Mode;
+use crate::time::{Millis, Time};
+
+/// Bounds the work that one event does on a seat.
+const POOL_SIZE: usize = 256;
+
+impl Holding {
+    /// Whether a call on `terms` can sit here now, without asking the store.
+    pub(in crate::machine) fn accepts(
+        &self,
+        terms: &Terms,
+        writer_waits: bool,
+        cx: &Context,
+    ) -> bool {
+        let has_room = match self.users.first() {
+            None => self.resting <= cx.now || terms.pools() && self.mode == Mode::Shared,
+            Some(user) => user.terms.pools() && terms.pools() && self.users.len() < POOL_SIZE,
+        };
+        let asked_for = self.mode == terms.mode && self.fresh == Some((terms.lease, terms.floor));
+        has_room && (asked_for && self.claimed || self.can_pass_to(terms, writer_waits, cx))
+    }
+
+    fn can_pass_to(&self, terms: &Terms, writer_waits: bool, cx: &Context) -> bool {
+        let lease = terms.lease.span();
+        let needed = if self.claimed {
+            lease - (lease / 4).min(timing::TRUST * 2 + timing::margin(lease))
+        } else if terms.custody == Custody::Stoppable {
+            lease.min(timing::CLAIM_ROOM)
+        } else {
+            return false;
+        };
+        let turn_goes_on =
+            self.rivals == 0 || cx.now - self.granted < timing::turn(cx.round_trip(), self.rivals);
+        // Readers between two writers borrow their seat, which saves two round trips.
+        let borrows = self.mode == Mode::Exclusive && terms.pools() && writer_waits;
+        // A crash must not leave the key taken for longer than the caller's own lease.
+        let too_long = self.claimed && self.users.is_empty() && self.until - cx.now > lease;
+        (self.mode == terms.mode || borrows)
+            && !too_long
+            && terms.floor == Millis::ZERO
+            && self.floor == Time::ZERO
+            && self.until - cx.now >= needed
+            && cx.now - self.confirmed <= timing::TRUST
+            && turn_goes_on
+    }
+
+    pub(in crate::machine) fn seat(&mut self, waiter: Waiter, line: &Line, cx: &mut Context) {
+        let Waiter { call, terms, .. } = waiter;
+        let first = self.claimed && self.fresh == Some((terms.lease, terms.floor));
+        self.stale |= !first || !self.users.is_empty();
+        let lease_starts = if first { self.confirmed } else { cx.now };
+        let user = User {
+            call,
+            terms,
+            seated: cx.now,
+            lease_ends: lease_starts + terms.lease.span(),
+            stops: cx.safe_until(lease_starts, terms.lease),
+            lost: false,
+        };
+        cx.tell(user.call.clone(), self.status_of(&user, line));
+        self.users.push(user);
+    }
+}
