@@ -4,17 +4,13 @@
 -- ARGV  index of this client's mark key (0 if not needed), '1' on a cluster, then for each
 --       request: operation, token, time to live, details
 --
--- `../memory.rs` follows the same rules, and a test holds the two to the same answers.
+-- Requests in one batch are concurrent, so they may run in any order. `../memory.rs` follows the same
+-- rules, and a test holds the two to the same answers.
 
-local call, pcall_ = redis.call, redis.pcall
-local WAITER_LIFE, MARK_LIFE, FENCE_LIFE = 800, '300000', '86400000'
+local call, pcall_, KEYS, ARGV = redis.call, redis.pcall, KEYS, ARGV
 local HELD, RELEASED, GONE, STALE, SKIPPED, STAND_BACK, RELEASED_TO_REDISSON = 1, 2, 3, 4, 5, 6, 7
-local mark_key, cluster = KEYS[tonumber(ARGV[1])], ARGV[2] == '1'
-local mark = mark_key and tonumber(call('GET', mark_key))
-local now, now_micros
-local locks = {}
--- Where the latest group of picks stands: nil, 'open' (all refused so far) or 'won'.
-local picking
+local count, cluster = (#ARGV - 2) / 4, ARGV[2] == '1'
+local replies = {}
 
 -- Redisson's side ------------------------------------------------------------------------------
 
@@ -39,7 +35,49 @@ local function wake_redisson(key)
   return cluster and pcall_('SPUBLISH', channel, '0') ~= 0 or heard
 end
 
--- A lock in memory -----------------------------------------------------------------------------
+local function released(key, heard)
+  return heard and redisson_waits(key) and RELEASED_TO_REDISSON or RELEASED
+end
+
+-- A lock with no company -----------------------------------------------------------------------
+--
+-- Most batches only take free keys and release lone holders. Those need no clock and no parsing:
+-- an acquire's details are its entry, and the entry's lease is the key's.
+
+for i = 1, count do
+  replies[i] = ARGV[i * 4 - 1] == 'r' and pcall_('HDEL', KEYS[i], ARGV[i * 4]) == 0 and GONE
+end
+
+local all_free = call('EXISTS', unpack(KEYS)) == 0
+local mark = not all_free and ARGV[1] ~= '0' and tonumber(call('GET', KEYS[tonumber(ARGV[1])]))
+local taken, unanswered = {}, false
+
+for i = 1, count do
+  local op, key = ARGV[i * 4 - 1], KEYS[i]
+  if op == 'r' then
+    if not replies[i] and (all_free or call('EXISTS', key) == 0) then
+      replies[i] = released(key, wake_redisson(key))
+    end
+  elseif (op == 'f' or op == 't') and not taken[key] and (all_free or call('EXISTS', key) == 0) then
+    local details = ARGV[i * 4 + 2]
+    local marked = mark and tonumber(string.match(details, '%d+')) < mark
+    if not marked and pcall_('HSET', key, ARGV[i * 4], details) == 1 then
+      call('PEXPIRE', key, ARGV[i * 4 + 1])
+      replies[i], taken[key] = HELD, true
+    end
+  end
+  unanswered = unanswered or not replies[i]
+end
+
+if not unanswered then return replies end
+
+-- A lock with company --------------------------------------------------------------------------
+
+local WAITER_LIFE, MARK_LIFE, FENCE_LIFE = 800, '300000', '86400000'
+local now, now_micros
+local locks = {}
+-- Where the latest group of picks stands: nil, 'open' (all refused so far) or 'won'.
+local picking
 
 local function read_clock()
   local time = call('TIME')
@@ -238,7 +276,12 @@ local function keep(key, token, ttl, details)
   return held(lock, counter ~= '0' and next_fence(KEYS[tonumber(counter)], tonumber(at_least)) or nil)
 end
 
--- A parting is p (plain), f (after its floor), u (unused) or e (evicted).
+local function pass_on(lock)
+  promote(lock)
+  return released(lock.key, save(lock))
+end
+
+-- A parting is f (after its floor), u (unused) or e (evicted).
 local function release(key, token, parting)
   local lock = load(key)
   local entry = lock.entries[token]
@@ -256,8 +299,7 @@ local function release(key, token, parting)
     drop(lock, entry)
     if parting == 'e' then tell(lock, entry, 'c') end
   end
-  promote(lock)
-  return save(lock) and redisson_waits(key) and RELEASED_TO_REDISSON or RELEASED
+  return pass_on(lock)
 end
 
 local function inspect(key)
@@ -273,21 +315,13 @@ local function inspect(key)
   return found
 end
 
--- The batch ------------------------------------------------------------------------------------
+-- The rest of the batch ------------------------------------------------------------------------
 
 local function run(op, key, token, ttl, details)
-  if op == 'f' or op == 't' then
-    -- The common case needs no clock: `details` is the entry, and its lease is the key's.
-    if not locks[key] and not (mark and tonumber(string.match(details, '%d+')) < mark) and call('EXISTS', key) == 0 then
-      call('HSET', key, token, details)
-      call('PEXPIRE', key, ttl)
-      return HELD
-    end
-  elseif op == 'r' then
-    if not locks[key] and pcall_('HLEN', key) == 1 and call('HDEL', key, token) == 1 then
-      return wake_redisson(key) and redisson_waits(key) and RELEASED_TO_REDISSON or RELEASED
-    end
-    return release(key, token, details)
+  if op == 'r' then
+    -- The entry is gone already, unless HDEL failed: then this finds the error, or the stranger's value.
+    local lock = load(key)
+    return (lock.entries[token] or lock.foreign) and release(key, token, 'u') or pass_on(lock)
   elseif op == 'R' then
     return release(key, token, details)
   elseif op == 'K' then
@@ -303,14 +337,14 @@ local function run(op, key, token, ttl, details)
   return acquire(string.lower(op), key, token, ttl, details)
 end
 
-local replies = {}
-for i = 1, (#ARGV - 2) / 4 do
-  local at = i * 4 - 1
-  local ok, reply = pcall(run, ARGV[at], KEYS[i], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3])
-  if not ok then
-    locks[KEYS[i]] = nil
-    reply = { 'error', type(reply) == 'table' and reply.err or tostring(reply) }
+for i = 1, count do
+  if not replies[i] then
+    local ok, reply = pcall(run, ARGV[i * 4 - 1], KEYS[i], ARGV[i * 4], ARGV[i * 4 + 1], ARGV[i * 4 + 2])
+    if not ok then
+      locks[KEYS[i]] = nil
+      reply = { 'error', type(reply) == 'table' and reply.err or tostring(reply) }
+    end
+    replies[i] = reply
   end
-  replies[i] = reply
 end
 return replies
