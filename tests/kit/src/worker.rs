@@ -98,6 +98,11 @@ impl Worker {
             .expect("the worker ended before it sent a line")
     }
 
+    /// Waits for its next line for as long as it runs, without the kit's limit on waiting.
+    pub fn recv_while_alive(&self) -> Option<String> {
+        self.lines.recv().ok()
+    }
+
     /// Its next line, if one has come.
     pub fn try_recv(&self) -> Option<String> {
         self.lines.try_recv().ok()
