@@ -46,9 +46,16 @@ pub fn unwrap(function: &mut Function) -> Option<()> {
         .any(|param| param.lifetime.ident == "async_trait");
     let mut renamed_self = false;
     if is_async_trait {
+        let before = statements.len();
         statements.retain(|statement| {
             !restore_parameter(statement, &mut function.sig, &mut renamed_self)
         });
+        if statements.len() == before {
+            // Another attribute has buried the `let`s, which cannot know that an option uses them.
+            function
+                .attrs
+                .push(parse_quote!(#[allow(unused_variables)]));
+        }
     }
     let statements = quote!(#(#statements)*);
     let statements = if renamed_self {

@@ -56,23 +56,24 @@ pub fn locked(plan: &Plan, mut function: Function) -> TokenStream {
     } = Handover::new(&mut function.sig, &uses);
 
     let (runtime, body, output) = (&plan.runtime, &function.body, function.output());
+    let import = hygienic!(at runtime => use #runtime as __runtime;);
     let on_busy = plan.on_busy.as_ref().map(|value| {
         hygienic! {
-            #[allow(unreachable_code)]
+            #[allow(unreachable_code, clippy::diverging_sub_expression)]
             ::core::result::Result::Err(__runtime::LockError::Busy { .. }) => {
                 #to_on_busy
-                return #value;
+                let __value: #output = #value;
+                return __value;
             }
         }
     });
     let on_error = on_error(plan.on_error.as_ref(), &output);
     function.with_body(hygienic! {
-        use #runtime as __runtime;
+        #import
         let __error = '__failed: {
             let __lock = {
                 #to_request
-                // A statement of its own: `fmt::Arguments` is not `Send`, and a setting may await.
-                let __lock = #lock;
+                #lock
                 __lock #settings
             };
             let __entered = match __runtime::__private::enter(__lock).await {
@@ -132,35 +133,31 @@ fn consumed_by_keys(plan: &Plan, settings: &TokenStream, function: &Function) ->
     (function.argument_names().contains(source) && !others.contains(source)).then(|| source.clone())
 }
 
+/// Statements that put the request, so far without its settings, in `__lock`.
 fn lock(plan: &Plan, consume_keys: bool) -> TokenStream {
     let client = match &plan.client {
         // Deref coercion accepts a `Client` behind any reference or smart pointer.
-        Some(client) => {
-            let client = borrow(client);
-            hygienic!(::core::option::Option::Some(#client))
-        }
-        None => hygienic!(::core::option::Option::None),
+        Some(client) => hygienic! {at client =>
+            let __client: &__runtime::Client = &(#client);
+            let __client = ::core::option::Option::Some(__client);
+        },
+        None => hygienic!(let __client = ::core::option::Option::None;),
     };
-    let keys = match &plan.keys {
-        Keys::One(key) => {
-            let key = format_args(key);
-            return hygienic!(__runtime::__private::lock(#client, #key));
-        }
+    let (function, keys) = match &plan.keys {
+        Keys::One(key) => (hygienic!(lock), format_args(key)),
         Keys::List(keys) => {
             let keys = keys.iter().map(format_args);
-            hygienic!([#(#keys),*])
+            (hygienic!(lock_all), hygienic!([#(#keys),*]))
         }
         // A method call finds the collection behind any number of references.
-        Keys::Each(keys) if is_place(keys) && !consume_keys => {
-            hygienic!(at keys => (&#keys).into_iter())
-        }
-        Keys::Each(keys) => keys.to_token_stream(),
+        Keys::Each(keys) if is_place(keys) && !consume_keys => (
+            hygienic!(lock_all),
+            hygienic!(at keys => (&#keys).into_iter()),
+        ),
+        Keys::Each(keys) => (hygienic!(lock_all), keys.to_token_stream()),
     };
-    hygienic!(__runtime::__private::lock_all(#client, #keys))
-}
-
-fn borrow(value: &Expr) -> TokenStream {
-    hygienic!(at value => &(#value))
+    // The statement ends here because `fmt::Arguments` is not `Send`, and a setting may await.
+    hygienic!(#client let __lock = __runtime::__private::#function(__client, #keys);)
 }
 
 fn format_args(Template { format, values }: &Template) -> TokenStream {
@@ -192,14 +189,19 @@ fn settings(plan: &Plan, function: &Ident) -> TokenStream {
     }
 }
 
+/// An expression goes through a typed `let`, whose type errors are the easiest to read.
 fn duration(time: &Time) -> TokenStream {
     match time {
         Time::Literal(length) => {
             let (seconds, nanos) = (length.as_secs(), length.subsec_nanos());
             hygienic!(::core::time::Duration::new(#seconds, #nanos))
         }
-        Time::Millis(millis) => hygienic!(::core::time::Duration::from_millis(#millis)),
-        Time::Duration(length) => length.to_token_stream(),
+        Time::Millis(millis) => {
+            hygienic!({ let __millis: ::core::primitive::u64 = #millis; ::core::time::Duration::from_millis(__millis) })
+        }
+        Time::Duration(length) => {
+            hygienic!({ let __length: ::core::time::Duration = #length; __length })
+        }
     }
 }
 

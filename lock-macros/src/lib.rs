@@ -15,6 +15,7 @@ mod template;
 mod validate;
 
 use proc_macro2::TokenStream;
+use quote::quote;
 
 use crate::function::Function;
 use crate::options::Options;
@@ -28,8 +29,9 @@ pub fn distributed_lock(
     let item = TokenStream::from(item);
     rewrite(options.into(), item.clone())
         .unwrap_or_else(|error| {
-            // The item stays, so that its callers add no errors of their own.
-            TokenStream::from_iter([error.into_compile_error(), item])
+            // The item stays, so that neither its callers nor its arguments add to the error.
+            let error = error.into_compile_error();
+            quote!(#error #[allow(unused_variables)] #item)
         })
         .into()
 }

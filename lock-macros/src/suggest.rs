@@ -6,7 +6,7 @@ pub fn nearest<S: AsRef<str>>(written: &str, candidates: impl IntoIterator<Item 
     candidates
         .into_iter()
         .map(|name| (strsim::osa_distance(&written, &fold(name.as_ref())), name))
-        .filter(|(distance, _)| *distance <= written.len().div_ceil(3))
+        .filter(|(distance, _)| *distance <= (written.len() / 3).max(1))
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, name)| name)
 }
