@@ -1,0 +1,55 @@
+//! The locks that are compared.
+
+use strum::{Display, EnumString};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Display, EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Contender {
+    /// lock-runtime, through #[distributed_lock]
+    Attribute,
+    /// lock-runtime, through Client
+    Client,
+    /// SET NX PX, a compare-and-delete script and a 5 ms poll
+    ByHand,
+    /// rslock, polled every 5 ms
+    Rslock,
+    /// rueidislock, with one key per lock
+    Rueidislock,
+    /// Redisson's blocking API
+    Redisson,
+    /// Redisson's async API
+    RedissonAsync,
+    /// Redisson's one-script multi-lock, blocking
+    RedissonGroup,
+    /// Redisson's one-script multi-lock, async
+    RedissonGroupAsync,
+    /// No lock, to show that overlaps are caught. Runs only when named
+    Unlocked,
+}
+
+/// The language of the worker that drives a contender.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Driver {
+    Rust,
+    Go,
+    Java,
+}
+
+impl Contender {
+    pub fn driver(self) -> Driver {
+        use Contender::*;
+        match self {
+            Attribute | Client | ByHand | Rslock | Unlocked => Driver::Rust,
+            Rueidislock => Driver::Go,
+            Redisson | RedissonAsync | RedissonGroup | RedissonGroupAsync => Driver::Java,
+        }
+    }
+
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::Attribute | Self::Client)
+    }
+
+    pub fn is_redisson(self) -> bool {
+        self.driver() == Driver::Java
+    }
+}
