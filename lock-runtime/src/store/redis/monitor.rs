@@ -1,6 +1,7 @@
 //! Keeps the [`Topology`] current. Each server is asked on its own, so a silent one delays no other.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -269,8 +270,8 @@ impl Monitor {
     /// Sends a scout to each server that should have one and has none.
     fn dispatch(&mut self) {
         for server in self.wanted_guides().cloned().collect::<Vec<_>>() {
-            if !self.guides.contains_key(&name(&server)) {
-                self.guides.insert(name(&server), Guide::default());
+            if let Entry::Vacant(guide) = self.guides.entry(name(&server)) {
+                guide.insert(Guide::default());
                 self.send(Scout::new(server, self.timeout), Errand::View, false);
             }
         }
