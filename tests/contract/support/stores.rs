@@ -1,0 +1,106 @@
+//! The stores, each started once for all tests, and the attributes that run a test on them.
+
+use std::sync::LazyLock;
+
+use lock_testkit::{Cluster, Sentinel, Server};
+
+static SINGLE: LazyLock<Server> = LazyLock::new(Server::start);
+static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::start);
+// A stall of the machine must not pass for a dead primary.
+static SENTINEL: LazyLock<Sentinel> =
+    LazyLock::new(|| Sentinel::builder().down_after(super::MINUTE).start());
+#[cfg(feature = "tls")]
+static TLS: LazyLock<Server> = LazyLock::new(|| Server::builder().tls().start());
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Store {
+    Memory,
+    Single,
+    Sentinel,
+    Cluster,
+    #[cfg(feature = "tls")]
+    Tls,
+}
+
+impl Store {
+    pub fn url(self) -> String {
+        match self {
+            Self::Memory => "memory://".into(),
+            Self::Single => SINGLE.url(),
+            Self::Sentinel => SENTINEL.url(),
+            Self::Cluster => CLUSTER.url(),
+            #[cfg(feature = "tls")]
+            Self::Tls => TLS.url(),
+        }
+    }
+
+    pub fn primaries(self) -> Vec<&'static Server> {
+        match self {
+            Self::Memory => vec![],
+            Self::Single => vec![&SINGLE],
+            Self::Sentinel => vec![&SENTINEL.nodes()[0]],
+            Self::Cluster => CLUSTER.nodes().collect(),
+            #[cfg(feature = "tls")]
+            Self::Tls => vec![&TLS],
+        }
+    }
+
+    /// The server that has the Redis key `name`.
+    pub fn primary_of(self, name: &str) -> &'static Server {
+        match self {
+            Self::Cluster => CLUSTER.primary_of(name),
+            _ => self.primaries()[0],
+        }
+    }
+}
+
+/// Makes a module named after `async fn test(t: Fixture)`, with a test for each store listed.
+macro_rules! on_stores {
+    (
+        $runner:ident [$($(#[$gate:meta])* $name:ident: $store:ident),*]
+        $(#[$meta:meta])* async fn $test:ident $arguments:tt $body:block
+    ) => {
+        $(#[$meta])* async fn $test $arguments $body
+
+        mod $test {
+            use crate::support::Store;
+            $(#[test] $(#[$gate])* fn $name() {
+                Store::$store.$runner(super::$test);
+            })*
+        }
+    };
+}
+
+macro_rules! on_redis_and {
+    ($runner:ident [$($others:tt)*] $($test:tt)*) => {
+        on_stores! {
+            $runner
+            [$($others)* single: Single, sentinel: Sentinel, cluster: Cluster, #[cfg(feature = "tls")] tls: Tls]
+            $($test)*
+        }
+    };
+}
+
+/// On one thread, where `memory://` has a paused clock.
+macro_rules! every_store {
+    ($($test:tt)*) => { on_redis_and! { run [memory: Memory,] $($test)* } };
+}
+
+/// On several threads and the real clock.
+macro_rules! every_store_threaded {
+    ($($test:tt)*) => { on_redis_and! { run_threaded [memory: Memory,] $($test)* } };
+}
+
+/// For what takes two clients, or a look at the server.
+macro_rules! every_redis {
+    ($($test:tt)*) => { on_redis_and! { run [] $($test)* } };
+}
+
+/// For what takes a proxy or a database number.
+macro_rules! single_server {
+    ($($test:tt)*) => { on_stores! { run [single: Single] $($test)* } };
+}
+
+pub(crate) use {
+    every_redis, every_store, every_store_threaded, on_redis_and, on_stores, single_server,
+};
