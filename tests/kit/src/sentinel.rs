@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::port::Port;
 use crate::settings::option;
-use crate::{Replicated, Server, ServerBuilder, eventually_blocking};
+use crate::{Proxy, Replicated, Server, ServerBuilder, eventually_blocking};
 
 const SENTINELS: usize = 3;
 const SERVICE: &str = Sentinel::SERVICE;
@@ -18,6 +18,7 @@ pub struct SentinelBuilder {
     replicas: usize,
     password: Option<String>,
     down_after: Duration,
+    proxied: bool,
 }
 
 impl SentinelBuilder {
@@ -44,39 +45,53 @@ impl SentinelBuilder {
         Self { down_after, ..self }
     }
 
+    /// Has each node announce a [`Proxy`]'s port, so that it is reached only through that proxy.
+    pub fn proxied(self) -> Self {
+        Self {
+            proxied: true,
+            ..self
+        }
+    }
+
     /// Starts everything and waits until a failover could succeed.
     pub fn start(self) -> Sentinel {
-        let servers = Replicated::start_with(self.nodes.clone(), self.replicas);
+        let Replicated { primary, replicas } =
+            Replicated::start_with(self.nodes.clone(), self.replicas);
+        let nodes = Vec::from_iter(std::iter::once(primary).chain(replicas));
+        let proxies = if self.proxied {
+            put_behind_proxies(&nodes)
+        } else {
+            Vec::new()
+        };
+        let announced = announced_ports(&nodes, &proxies);
         let ports: [_; SENTINELS] = std::array::from_fn(|_| Port::reserve());
         let numbers = ports.each_ref().map(|port| port.number);
         let sentinels = ports.map(|port| {
-            self.settings(&servers, port.number, &numbers)
+            self.settings(&announced, port.number, &numbers)
                 .start_on(port)
         });
 
-        let Replicated { primary, replicas } = servers;
-        let nodes = std::iter::once(primary).chain(replicas).collect();
-        let set_up = Sentinel { sentinels, nodes };
+        let set_up = Sentinel {
+            sentinels,
+            nodes,
+            proxies,
+        };
         set_up.wait_until_ready();
         set_up
     }
 
     /// Names the replicas and the other sentinels, which takes seconds to find out.
-    fn settings(&self, servers: &Replicated, port: u16, all_ports: &[u16]) -> ServerBuilder {
+    fn settings(&self, nodes: &[u16], port: u16, all_ports: &[u16]) -> ServerBuilder {
         let down_after = self.down_after.as_millis();
         let mut lines = vec![
             format!("sentinel myid {port:040}"),
-            format!(
-                "sentinel monitor {SERVICE} 127.0.0.1 {} 2",
-                servers.primary.port()
-            ),
+            format!("sentinel monitor {SERVICE} 127.0.0.1 {} 2", nodes[0]),
             format!("sentinel down-after-milliseconds {SERVICE} {down_after}"),
             format!("sentinel failover-timeout {SERVICE} 4000"),
         ];
-        for replica in &servers.replicas {
+        for replica in &nodes[1..] {
             lines.push(format!(
-                "sentinel known-replica {SERVICE} 127.0.0.1 {}",
-                replica.port()
+                "sentinel known-replica {SERVICE} 127.0.0.1 {replica}"
             ));
         }
         for peer in all_ports.iter().filter(|&&peer| peer != port) {
@@ -101,6 +116,32 @@ impl SentinelBuilder {
     }
 }
 
+/// The first of `nodes` is the primary.
+fn put_behind_proxies(nodes: &[Server]) -> Vec<Proxy> {
+    let proxies = Vec::from_iter(nodes.iter().map(|node| Proxy::start(node.port())));
+    for (index, (node, proxy)) in nodes.iter().zip(&proxies).enumerate() {
+        node.run(&[
+            "CONFIG",
+            "SET",
+            "replica-announce-port",
+            &proxy.port().to_string(),
+        ]);
+        if index > 0 {
+            node.run(&["REPLICAOF", "127.0.0.1", &proxies[0].port().to_string()]);
+            node.wait_until_synced();
+        }
+        node.run(&["CONFIG", "REWRITE"]);
+    }
+    proxies
+}
+
+fn announced_ports(nodes: &[Server], proxies: &[Proxy]) -> Vec<u16> {
+    match proxies {
+        [] => nodes.iter().map(Server::port).collect(),
+        proxies => proxies.iter().map(Proxy::port).collect(),
+    }
+}
+
 /// A primary, its replicas and three sentinels with a quorum of two.
 ///
 /// ```no_run
@@ -113,6 +154,7 @@ impl SentinelBuilder {
 pub struct Sentinel {
     sentinels: [Server; SENTINELS],
     nodes: Vec<Server>,
+    proxies: Vec<Proxy>,
 }
 
 impl Sentinel {
@@ -131,6 +173,7 @@ impl Sentinel {
             replicas: 1,
             password: None,
             down_after: Duration::from_secs(2),
+            proxied: false,
         }
     }
 
@@ -152,6 +195,11 @@ impl Sentinel {
     /// The servers that hold data, in any role. The first one began as the primary.
     pub fn nodes(&self) -> &[Server] {
         &self.nodes
+    }
+
+    /// Each node's proxy, in the order of [`nodes`](Self::nodes), if [`proxied`](SentinelBuilder::proxied).
+    pub fn proxies(&self) -> &[Proxy] {
+        &self.proxies
     }
 
     /// The primary, once the sentinels that are up agree on it. It may itself be down.
@@ -228,10 +276,9 @@ impl Sentinel {
         self.live_sentinels().map(|sentinel| {
             let (_host, port): (String, u16) =
                 sentinel.query(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE]);
-            self.nodes
-                .iter()
-                .find(|node| node.port() == port)
-                .expect("an unknown primary")
+            let ports = announced_ports(&self.nodes, &self.proxies);
+            let index = ports.iter().position(|&announced| announced == port);
+            &self.nodes[index.expect("an unknown primary")]
         })
     }
 }

@@ -52,7 +52,7 @@ impl Proxy {
         self.port
     }
 
-    /// Every client's connection, which leaves out only [`replication`](Self::replication).
+    /// Every client's connection, which leaves out sentinels and [`replication`](Self::replication).
     pub fn all(&self) -> Connections<'_> {
         Connections::new(&self.shared, &[Kind::Commands, Kind::PubSub])
     }

@@ -37,6 +37,7 @@ pub(super) enum Kind {
     Commands,
     PubSub,
     Replication,
+    Sentinel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -137,14 +138,17 @@ impl State {
             .expect("a link outlives its threads");
         link.queued_bytes += bytes.len();
         if direction == Direction::Requests && link.kind == Kind::Commands {
-            if contains(bytes, "SUBSCRIBE\r\n") {
+            if contains(bytes, "\r\nsentinel-") {
+                // The name that a sentinel gives its connections.
+                link.kind = Kind::Sentinel;
+            } else if contains(bytes, "SUBSCRIBE\r\n") {
                 link.kind = Kind::PubSub;
             } else if contains(bytes, "\r\nREPLCONF\r\n") {
                 link.kind = Kind::Replication;
             }
         }
         match link.kind {
-            Kind::Replication => Duration::ZERO,
+            Kind::Replication | Kind::Sentinel => Duration::ZERO,
             _ => self.latency,
         }
     }
