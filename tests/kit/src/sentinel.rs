@@ -177,6 +177,16 @@ impl Sentinel {
         }
     }
 
+    /// Starts one sentinel that names `primary`, knows no peers and never fails it over.
+    pub fn lone(primary: &Server) -> Server {
+        let settings = ServerBuilder {
+            is_sentinel: true,
+            ..Server::builder()
+        };
+        let monitor = format!("sentinel monitor {SERVICE} 127.0.0.1 {} 2", primary.port());
+        settings.config(monitor).start()
+    }
+
     /// `redis+sentinel://host1,host2,host3/service`, with the logins and TLS options that it needs.
     pub fn url(&self) -> String {
         let ports = self.sentinels.iter().map(Server::port);
