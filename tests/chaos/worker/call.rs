@@ -1,0 +1,165 @@
+//! Makes one call and records it.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use lock_runtime::{Held, Lock, LockError};
+use tokio::time::sleep;
+
+use super::Caller;
+use super::plan::{Errand, Plan, Work};
+use crate::clock::{Time, ms, now};
+use crate::journal::{Body, Call, Entry, Fence, Kind, Outcome, PERMITS};
+
+const LONGEST_TICK: Duration = ms(20);
+
+pub async fn make(caller: &Caller, plan: Plan) {
+    let entry = caller.journal.begin(Call {
+        worker: caller.orders.id,
+        kind: plan.kind,
+        keys: plan.keys.clone(),
+        wait: plan.wait,
+        asked: now(),
+        body: None,
+        fence: None,
+        returned: None,
+    });
+    let attempt = Attempt {
+        caller,
+        plan,
+        entry,
+        polled: Mutex::default(),
+    };
+    let outcome = attempt.outcome().await;
+    attempt
+        .entry
+        .update(|call| call.returned = Some((outcome, now())));
+}
+
+struct Attempt<'a> {
+    caller: &'a Caller,
+    plan: Plan,
+    entry: Entry<'a>,
+    /// When the poll of the whole call that is under way began.
+    polled: Mutex<Time>,
+}
+
+impl Attempt<'_> {
+    async fn outcome(&self) -> Outcome {
+        let mut call = pin!(self.call());
+        let call = poll_fn(|cx| {
+            *self.polled.lock().unwrap() = now();
+            call.as_mut().poll(cx)
+        });
+        match tokio::time::timeout(self.plan.cancel_after.unwrap_or(Duration::MAX), call).await {
+            Ok(Ok(())) => Outcome::Done,
+            Ok(Err(LockError::Busy { .. })) => Outcome::Busy,
+            Ok(Err(LockError::Unavailable { .. })) => Outcome::Unavailable,
+            Ok(Err(LockError::Lost { .. })) => Outcome::Lost,
+            Ok(Err(error)) => panic!("{error}"),
+            Err(_) => Outcome::Cancelled,
+        }
+    }
+
+    async fn call(&self) -> Result<(), LockError> {
+        let lock = self.lock();
+        if !matches!(self.plan.kind, Kind::Guard | Kind::Ticket) {
+            return lock.run(|held| self.recorded_body(held)).await;
+        }
+        let guard = lock.acquire().await?;
+        self.recorded_body(Held::clone(&guard)).await;
+        if self.plan.kind == Kind::Guard {
+            return guard.release().await;
+        }
+        let ticket = guard.detach().await?;
+        loop {
+            match self.caller.client.release(&ticket).await {
+                Err(LockError::Unavailable { .. }) => sleep(ms(20)).await,
+                released => return released,
+            }
+        }
+    }
+
+    fn lock(&self) -> Lock {
+        let Plan {
+            kind,
+            keys,
+            wait,
+            lease,
+            ..
+        } = &self.plan;
+        let client = &self.caller.client;
+        let lock = match kind {
+            Kind::Several => client.lock_all(keys),
+            Kind::First => client.lock_first(keys),
+            Kind::Renew => client.lock(keys[0]).renew(),
+            Kind::Read => client.lock(keys[0]).shared(),
+            Kind::Permit => client.lock(keys[0]).permits(PERMITS),
+            _ => client.lock(keys[0]),
+        };
+        lock.wait(wait.unwrap_or(Duration::MAX)).lease(*lease)
+    }
+
+    async fn recorded_body(&self, held: Held) {
+        if self.plan.kind == Kind::First {
+            self.entry
+                .update(|call| call.keys = vec![call.keys[held.index()]]);
+        }
+        let start = now();
+        let mut body = pin!(self.body(&held));
+        poll_fn(|cx| {
+            let vouched = *self.polled.lock().unwrap();
+            let reach = |end| {
+                self.entry.update(|call| {
+                    call.body = Some(Body {
+                        start,
+                        vouched,
+                        end,
+                    })
+                })
+            };
+            reach(start.max(vouched));
+            body.as_mut().poll(cx).map(|()| reach(now()))
+        })
+        .await;
+    }
+
+    /// An errand that fails is no reason to stop: stopping the body is the runtime's job.
+    async fn body(&self, held: &Held) {
+        match self.plan.errand {
+            Some(Errand::Fence) => {
+                if let Ok(number) = self.caller.fence(held).await {
+                    self.entry.update(|call| {
+                        call.fence = Some(Fence {
+                            number,
+                            received: now(),
+                        })
+                    });
+                }
+            }
+            Some(Errand::Extend) => _ = held.extend(self.plan.lease).await,
+            Some(Errand::Reenter) if lock_runtime::current().is_some() => {
+                _ = self
+                    .caller
+                    .client
+                    .lock(held.key())
+                    .shared()
+                    .run(|_| async {})
+                    .await;
+            }
+            _ => {}
+        }
+        match self.plan.work {
+            Work::Yield => tokio::task::yield_now().await,
+            Work::Block(length) => std::thread::sleep(length),
+            Work::Tick(length) => {
+                let end = now() + length;
+                while now() < end && !self.caller.is_stopping() {
+                    sleep(LONGEST_TICK.min(length / 4)).await;
+                }
+            }
+        }
+    }
+}

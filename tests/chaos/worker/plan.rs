@@ -1,0 +1,145 @@
+//! Which calls a worker makes.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::Fate;
+use crate::clock::ms;
+use crate::journal::{Family, Key, Kind};
+
+/// How many tasks of a worker make each kind of call.
+const TASKS: [(Kind, usize); 14] = [
+    (Kind::Hot, 4),
+    (Kind::Patient, 1),
+    (Kind::Spread, 12),
+    (Kind::Renew, 1),
+    (Kind::Overrun, 1),
+    (Kind::Long, 8),
+    (Kind::Probe, 2),
+    (Kind::Several, 2),
+    (Kind::First, 1),
+    (Kind::Read, 3),
+    (Kind::Write, 1),
+    (Kind::Permit, 3),
+    (Kind::Guard, 1),
+    (Kind::Ticket, 1),
+];
+
+impl Kind {
+    pub fn all() -> [Self; TASKS.len()] {
+        TASKS.map(|(kind, _)| kind)
+    }
+
+    /// One for each of a worker's tasks.
+    pub fn tasks(fate: Fate) -> impl Iterator<Item = Self> {
+        // These have bodies that a short lease would end, or that nothing would stop when it did.
+        let needs_long_lease = |kind| matches!(kind, Self::Long | Self::Guard | Self::Ticket);
+        TASKS
+            .into_iter()
+            .filter(move |&(kind, _)| fate == Fate::Spared || !needs_long_lease(kind))
+            .flat_map(|(kind, tasks)| std::iter::repeat_n(kind, tasks))
+    }
+
+    fn keys(self, rng: &mut Rng) -> Vec<Key> {
+        let (family, count) = match self {
+            Self::Hot | Self::Patient | Self::Guard | Self::Ticket => (Family::Hot, 1),
+            Self::Spread => (Family::Spread, 1),
+            Self::Renew | Self::Overrun => (Family::Job, 1),
+            Self::Long | Self::Probe => (Family::Lasting, 1),
+            Self::Several | Self::First => (Family::Account, rng.usize(1..=3)),
+            Self::Read | Self::Write => (Family::Table, 1),
+            Self::Permit => (Family::Pool, 1),
+        };
+        let mut keys = Vec::from_iter((0..count).map(|_| family.any_key(rng)));
+        keys.sort();
+        keys.dedup();
+        rng.shuffle(&mut keys);
+        keys
+    }
+}
+
+impl Family {
+    pub fn any_key(self, rng: &mut Rng) -> Key {
+        let size = match self {
+            Self::Table | Self::Pool => 1,
+            Self::Hot => 2,
+            Self::Job => 4,
+            Self::Account => 10,
+            Self::Lasting => 24,
+            Self::Spread => 1000,
+        };
+        Key(self, rng.u16(..size))
+    }
+}
+
+/// One call, before it is made.
+pub struct Plan {
+    pub kind: Kind,
+    pub keys: Vec<Key>,
+    pub wait: Option<Duration>,
+    pub lease: Duration,
+    pub errand: Option<Errand>,
+    pub work: Work,
+    pub cancel_after: Option<Duration>,
+}
+
+/// What a body asks of the runtime before its work.
+#[derive(Clone, Copy)]
+pub enum Errand {
+    Fence,
+    Extend,
+    Reenter,
+}
+
+#[derive(Clone, Copy)]
+pub enum Work {
+    Yield,
+    /// Gives a pause the chance to fall in the middle of a poll.
+    Block(Duration),
+    /// Wakes often, so that each poll past the lease would be seen.
+    Tick(Duration),
+}
+
+impl Plan {
+    pub fn draw(kind: Kind, fate: Fate, rng: &mut Rng) -> Self {
+        let wait = match (kind, rng.u8(..10)) {
+            (Kind::Patient, _) => None,
+            (Kind::Probe | Kind::Long, _) | (_, 0) => Some(Duration::ZERO),
+            (_, 1) => Some(ms(rng.u64(1..20))),
+            _ => Some(ms(500)),
+        };
+        let lease = match (kind, fate) {
+            (Kind::Renew, _) => ms(300),
+            (Kind::Overrun, _) => ms(150),
+            (_, Fate::Doomed) => ms(800),
+            // So whatever the runtime forgets to release is still there at the end.
+            (_, Fate::Spared) => Duration::from_secs(3600),
+        };
+        let errand = match rng.u8(..20) {
+            0..4 => Some(Errand::Fence),
+            4 => Some(Errand::Extend),
+            5 => Some(Errand::Reenter),
+            _ => None,
+        };
+        let work = match (kind, rng.u8(..20)) {
+            (Kind::Renew, _) => Work::Tick(ms(rng.u64(..700))),
+            (Kind::Overrun, _) => Work::Tick(lease * 10),
+            (Kind::Long, _) => Work::Tick(ms(rng.u64(..6000))),
+            (_, 0) => Work::Block(ms(1)),
+            (Kind::Permit, _) | (_, 1..6) => Work::Tick(ms(rng.u64(1..4))),
+            _ => Work::Yield,
+        };
+        // A ticket that is dropped is meant to keep its lock.
+        let is_cancelled = kind != Kind::Ticket && rng.u8(..20) == 0;
+        Self {
+            kind,
+            keys: kind.keys(rng),
+            wait,
+            lease,
+            errand,
+            work,
+            cancel_after: is_cancelled.then(|| ms(rng.u64(..5))),
+        }
+    }
+}
