@@ -36,6 +36,8 @@ mod error;
 mod expansion;
 mod machine;
 mod protocol;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod time;
 

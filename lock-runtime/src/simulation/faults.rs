@@ -1,0 +1,107 @@
+//! What befalls whole processes and the server.
+
+use std::time::Duration;
+
+use super::ms;
+use super::server::query;
+use super::world::{Event, Local, World};
+use crate::protocol::{Op, Parting};
+use crate::time::Time;
+
+/// How long a fault may go on costing something after it stops.
+const RECOVERY: Duration = ms(1100);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Fault {
+    Pause,
+    /// Another process takes its place.
+    Kill,
+    /// An operator frees what a killed process holds, as its lease may outlast the run.
+    Bury(usize),
+    Unsubscribe,
+    ForceRelease,
+    Failover,
+}
+
+impl World {
+    pub(super) fn plan_faults(&mut self) {
+        use Fault::{Failover, ForceRelease, Kill, Pause, Unsubscribe};
+        if self.plan.storm.is_zero() {
+            return;
+        }
+        let mut faults = self.dice.some_of(&[Pause, Kill, Unsubscribe, ForceRelease]);
+        faults.truncate(self.dice.below(5));
+        faults.extend(self.plan.replicated.then_some(Failover));
+        for fault in faults {
+            let most = if matches!(fault, Failover) { 20 } else { 4 };
+            for _ in 0..=self.dice.below(most) {
+                let delay = self.dice.up_to(self.plan.storm);
+                self.after(delay, Event::Fault(fault));
+            }
+        }
+    }
+
+    /// Notes that a fault acts for `span` from now.
+    pub(super) fn disturb(&mut self, span: Duration) {
+        self.disturbed = self.disturbed.max(self.now + span);
+    }
+
+    /// From when no fault so far is an excuse.
+    pub(super) fn recovered(&self) -> Time {
+        self.disturbed + RECOVERY
+    }
+
+    pub(super) fn inflict(&mut self, fault: Fault) {
+        self.disturb(Duration::ZERO);
+        let victim = self.dice.below(self.processes.len());
+        match fault {
+            Fault::Pause => {
+                let resumes = self.now + self.lateness();
+                let paused_until = &mut self.processes[victim].paused_until;
+                *paused_until = resumes.max(*paused_until);
+            }
+            Fault::Kill if self.processes[victim].is_alive() => self.kill(victim),
+            Fault::Kill => {}
+            Fault::Bury(dead) => {
+                for key in self.plan.keys {
+                    self.evict(key, |token| token.starts_with(&format!("{dead}/")));
+                }
+            }
+            Fault::Unsubscribe => {
+                self.after(Duration::ZERO, Event::In(victim, Local::Hearing(false)));
+                let outage = self.lateness() + self.plan.latency * 2;
+                let back = Local::Hearing(self.plan.has_pubsub);
+                let paused = self.processes[victim].paused_until - self.now;
+                if self.processes[victim].is_alive() {
+                    self.after(paused + outage, Event::In(victim, back));
+                }
+            }
+            Fault::ForceRelease => {
+                let key = self.dice.pick(self.plan.keys);
+                self.evict(key, |_| true);
+            }
+            Fault::Failover => self.server.fail_over(),
+        }
+    }
+
+    fn kill(&mut self, victim: usize) {
+        self.processes[victim].paused_until = Time::NEVER;
+        self.tasks.retain(|_, task| task.process != victim);
+        self.waits.forget(victim);
+        self.referee.forget(victim);
+        // By then its last request has arrived, however late.
+        let mourning = ms(1600);
+        self.disturb(mourning);
+        self.after(mourning, Event::Fault(Fault::Bury(victim)));
+        self.spawn();
+    }
+
+    fn evict(&mut self, key: &str, chosen: impl Fn(&str) -> bool) {
+        for (token, _) in self.server.holders(key, self.now) {
+            if chosen(&token) {
+                self.intervene(query(key, &token, Op::Release(Parting::Evicted)));
+                self.referee.excuse(token, self.now);
+            }
+        }
+    }
+}

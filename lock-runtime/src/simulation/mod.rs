@@ -1,0 +1,35 @@
+//! Seeded tests of the core, which need no luck to fail the same way twice.
+//!
+//! A [`world`] runs the real state machine of several processes over the memory store, on a virtual
+//! clock. Its [`task`]s make the calls that a [`plan`] draws, the [`network`] and other [`faults`] get
+//! in their way, and the [`referee`] and [`waits`] hold every moment to the library's promises.
+//! What that shows carries over to Redis because [`parity`] holds `lock.lua` to the memory store.
+//!
+//! ```sh
+//! SIMULATION_RUNS=5000 cargo test -p lock-runtime --lib simulation   # seeds 0 to 4999
+//! SIMULATION_SEED=1234 cargo test -p lock-runtime --lib simulation   # that seed, with a trace
+//! ```
+//!
+//! With both set, the runs start from that seed.
+
+mod dice;
+mod faults;
+mod network;
+mod parity;
+mod plan;
+mod referee;
+mod server;
+mod task;
+mod waits;
+mod world;
+
+use std::time::Duration;
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+#[test]
+fn the_machine_keeps_its_promises() {
+    dice::for_each_seed(400, |dice| world::World::new(dice).run());
+}

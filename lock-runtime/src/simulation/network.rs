@@ -1,0 +1,177 @@
+//! Requests, replies and messages on their way. Each has its own delay, so any can overtake another.
+//!
+//! The transport's one promise is kept: a request that may run later, or twice, ends in `Fate::Unknown`.
+
+use std::time::Duration;
+
+use super::ms;
+use super::world::{Event, Local, World};
+use crate::protocol::{Fate, News, Op, Outcome, Replicas, Request, Trouble};
+use crate::time::Time;
+
+/// Longer than a waiter's life and than every lease but the long one.
+const LATEST: Duration = ms(1500);
+
+/// A batch on its way to the server.
+#[derive(Clone, Debug)]
+pub(super) struct Flight {
+    from: usize,
+    batch: Vec<Request>,
+    times_out: Time,
+    /// Otherwise its connection is gone, and no reply goes back.
+    awaited: bool,
+}
+
+impl World {
+    /// How long a packet travels, or a task waits for its thread.
+    pub(super) fn delay(&mut self) -> Duration {
+        if self.goes_wrong(0.3) {
+            self.lateness()
+        } else {
+            self.dice.up_to(self.plan.latency)
+        }
+    }
+
+    pub(super) fn lateness(&mut self) -> Duration {
+        let longest = self.dice.pick(&[self.plan.latency * 10, ms(150), LATEST]);
+        let delay = self.dice.up_to(longest);
+        self.disturb(delay);
+        delay
+    }
+
+    fn goes_wrong(&mut self, weight: f64) -> bool {
+        let wrong = self.age() < self.plan.storm && self.dice.chance(self.plan.fault_rate * weight);
+        if wrong {
+            self.disturb(Duration::ZERO);
+        }
+        wrong
+    }
+
+    pub(super) fn send(&mut self, from: usize, mut batch: Vec<Request>) {
+        // A cluster splits batches, and so does a full one.
+        if batch.len() > 1 && self.dice.chance(0.2) {
+            let rest = batch.split_off(1 + self.dice.below(batch.len() - 1));
+            self.send(from, rest);
+        }
+        let flight = Flight {
+            from,
+            batch,
+            times_out: self.now + self.plan.settings.timeout,
+            awaited: true,
+        };
+        if !self.goes_wrong(0.6) {
+            let delay = self.delay_of(&flight);
+            return self.after(delay, Event::Arrival(flight));
+        }
+        let fates = [Fate::NeverSent, Fate::Over, Fate::Unknown, Fate::Unknown];
+        let fate = self.dice.pick(&fates);
+        self.break_off(&flight, fate);
+        if fate == Fate::Unknown {
+            for _ in 0..self.dice.below(3) {
+                let stray = Flight {
+                    awaited: false,
+                    ..flight.clone()
+                };
+                let delay = self.lateness();
+                self.after(delay, Event::Arrival(stray));
+            }
+        }
+    }
+
+    /// How long the flight's next leg takes. If that is too long, its reply comes as a second outcome.
+    fn delay_of(&mut self, flight: &Flight) -> Duration {
+        let delay = self.delay();
+        if (self.now..self.now + delay).contains(&flight.times_out) {
+            self.fail(flight.times_out - self.now, flight, Fate::Unknown);
+        }
+        delay
+    }
+
+    pub(super) fn serve(&mut self, flight: Flight) {
+        let Flight { from, batch, .. } = &flight;
+        let replies = self.server.run(&from.to_string(), batch, self.now);
+        self.dice.trace(self.age(), &replies);
+        self.referee.witness(*from, batch, &replies, self.now);
+        self.publish();
+        if !flight.awaited {
+            return;
+        } else if self.goes_wrong(0.4) {
+            let fate = self.dice.pick(&[Fate::Over, Fate::Unknown]);
+            return self.break_off(&flight, fate);
+        }
+        let replicas = self.await_replica(batch);
+        let delay = self.delay_of(&flight);
+        let outcomes = replies
+            .into_iter()
+            .map(|reply| Outcome::Replied(reply, replicas));
+        let outcomes = Local::Outcomes(flight.batch.into_iter().zip(outcomes).collect());
+        self.after(delay, Event::In(flight.from, outcomes));
+    }
+
+    fn await_replica(&mut self, batch: &[Request]) -> Replicas {
+        let first_release =
+            |request: &Request| matches!(request.op, Op::Release(_)) && request.retries == 0;
+        if !self.plan.replicated {
+            Replicas::NotNeeded
+        } else if batch.iter().all(first_release) || self.goes_wrong(1.0) {
+            Replicas::Unacknowledged
+        } else {
+            self.server.replicate();
+            Replicas::Acknowledged
+        }
+    }
+
+    /// Tells the sender at once, as a closed connection does, or after the timeout.
+    fn break_off(&mut self, flight: &Flight, fate: Fate) {
+        let soon = self.dice.up_to(self.plan.latency);
+        let delay = self.dice.pick(&[soon, soon, flight.times_out - self.now]);
+        self.fail(delay, flight, fate);
+    }
+
+    fn fail(&mut self, delay: Duration, flight: &Flight, fate: Fate) {
+        let failure = Outcome::Failed(Trouble::Disconnected.cause(), fate);
+        let outcomes = flight
+            .batch
+            .iter()
+            .map(|request| (request.clone(), failure.clone()));
+        self.disturb(delay);
+        self.after(
+            delay,
+            Event::In(flight.from, Local::Outcomes(outcomes.collect())),
+        );
+    }
+
+    /// Runs a request from outside the simulated processes.
+    pub(super) fn intervene(&mut self, request: Request) {
+        self.server.run("", &[request], self.now);
+        self.server.replicate();
+        self.publish();
+    }
+
+    fn publish(&mut self) {
+        for (client, message) in self.server.take_messages() {
+            let to: usize = client.parse().expect("clients are numbered");
+            if let News::Granted { .. } = message.news {
+                self.referee.note_use(&message.key, self.now);
+            }
+            let copies = if !self.processes[to].subscribed {
+                0
+            } else if self.goes_wrong(1.0) {
+                self.dice.pick(&[0, 2])
+            } else {
+                1
+            };
+            for _ in 0..copies {
+                let delay = self.delay();
+                self.after(delay, Event::In(to, Local::Message(message.clone())));
+            }
+        }
+    }
+
+    pub(super) fn subscribe(&mut self, process: usize) {
+        if self.plan.has_pubsub {
+            let delay = self.delay() + self.plan.latency * 2;
+            self.after(delay, Event::In(process, Local::Hearing(true)));
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! `lock.lua` and the memory store give the same replies and messages to the same requests.
+//!
+//! Redisson's side of the script has no counterpart in memory, so it stays out of this.
+
+mod lua;
+mod traffic;
+
+// The store keeps its encoding to itself, so the test compiles its own copy.
+#[allow(dead_code, clippy::duplicate_mod)]
+#[path = "../../store/redis/names.rs"]
+mod names;
+#[allow(dead_code, clippy::duplicate_mod)]
+#[path = "../../store/redis/script.rs"]
+mod script;
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use self::lua::Lua;
+use self::traffic::Traffic;
+use super::dice::for_each_seed;
+use super::ms;
+use super::plan::KEYS;
+use super::server::query;
+use crate::protocol::{Approach, Message, News, Op, Parting, Reply, Request, Token};
+use crate::store::memory::Memory;
+use crate::time::Time;
+
+const CLIENTS: [&str; 2] = ["here/1/a", "there/2/b"];
+
+/// Each batch comes a millisecond after whole hundreds of them, and leases are whole hundreds. With
+/// this few, nothing happens in the very millisecond in which a lease ends, which Redis still counts in.
+const BATCHES: usize = 60;
+
+const UNIX_TIME: Duration = Duration::from_secs(1_800_000_000);
+
+#[derive(Debug, PartialEq)]
+struct Answer {
+    replies: Vec<Reply>,
+    messages: Vec<(String, Message)>,
+}
+
+impl Answer {
+    /// Evens out what the stores are free to differ in.
+    fn new(
+        batch: &[Request],
+        mut replies: Vec<Reply>,
+        mut messages: Vec<(String, Message)>,
+    ) -> Self {
+        if batch.len() > 1 {
+            // The script grants once for a batch's plain releases, which spares it messages that are
+            // out of date by the time the batch ends.
+            let is_granted = |(_, message): &&(_, Message)| message.news != News::Changed;
+            let granted: Vec<_> = messages
+                .iter()
+                .filter(is_granted)
+                .map(|(_, message)| message.token)
+                .collect();
+            let is_answered = |token| {
+                batch
+                    .iter()
+                    .any(|request| matches!(request.token, Token::Own(own) if own == token))
+            };
+            messages.retain(|(_, Message { token, news, .. })| {
+                !(is_answered(*token) || *news == News::Changed && granted.contains(token))
+            });
+        }
+        for reply in &mut replies {
+            match reply {
+                Reply::Found(snapshot) => snapshot.holders.sort(),
+                Reply::Held { fence, .. } => *fence = fence.map(|_| 0),
+                _ => {}
+            }
+        }
+        messages.sort_by_key(|message| format!("{message:?}"));
+        Self { replies, messages }
+    }
+}
+
+#[derive(Clone)]
+struct Step {
+    client: &'static str,
+    batch: Vec<Request>,
+    age: Duration,
+}
+
+impl Step {
+    fn run(&self, memory: &mut Memory) -> Answer {
+        let replies = memory.run(self.client, &self.batch, Time::ZERO + UNIX_TIME + self.age);
+        Answer::new(&self.batch, replies, std::mem::take(&mut memory.outbox))
+    }
+}
+
+/// The memory store, and the steps that made it what it is.
+#[derive(Default)]
+struct Model {
+    memory: Memory,
+    history: Vec<Step>,
+}
+
+impl Model {
+    /// Runs the step in an order that gives `expected`, as a batch's requests are concurrent.
+    fn follow(&mut self, step: &Step, expected: &Answer) {
+        let places = 0..step.batch.len();
+        let mut answers = Vec::new();
+        for order in places.permutations(step.batch.len()) {
+            let picks = order.iter().filter(|&&at| is_pick(&step.batch[at]));
+            if !picks.is_sorted() {
+                continue;
+            }
+            let reordered = Step {
+                batch: order.iter().map(|&at| step.batch[at].clone()).collect(),
+                ..*step
+            };
+            let mut answer = reordered.run(&mut self.memory);
+            let replies = order
+                .iter()
+                .zip(answer.replies)
+                .sorted_by_key(|(at, _)| *at);
+            answer.replies = replies.map(|(_, reply)| reply).collect();
+            if answer == *expected {
+                return self.history.push(reordered);
+            }
+            answers.push(answer);
+            self.memory = Memory::default();
+            for step in &self.history {
+                step.run(&mut self.memory);
+            }
+        }
+        panic!(
+            "to {:?}\nthe script said {expected:?}\nand memory said {:?}",
+            step.batch, answers[0]
+        );
+    }
+}
+
+fn is_pick(request: &Request) -> bool {
+    matches!(
+        request.op,
+        Op::Acquire {
+            approach: Approach::Pick { .. },
+            ..
+        }
+    )
+}
+
+#[test]
+fn the_script_and_the_memory_store_agree() {
+    let mut lua = Lua::start();
+    for_each_seed(150, |mut dice| {
+        lua.clear();
+        let mut model = Model::default();
+        let mut traffic = Traffic::draw(&mut dice);
+        let mut age = Duration::ZERO;
+        for _ in 0..BATCHES {
+            age += ms(1) + traffic.pause(&mut dice);
+            let (client, mut batch) = traffic.batch(&mut dice);
+            // The quick path reads no clock, so it releases an entry that has expired beside live ones,
+            // where memory says `Gone`. The holder's own clock tells it of such a loss.
+            batch.retain(|request| {
+                !matches!(request.op, Op::Release(Parting::Plain))
+                    || !lua.has_expired(client, request, UNIX_TIME + age)
+            });
+            if batch.is_empty() {
+                continue;
+            }
+            // The batch, then a look at every key, which leaves the quick path's entries as they are.
+            for _ in 0..2 {
+                let answer = lua.run(client, &batch, UNIX_TIME + age);
+                dice.trace(age, (client, &batch, &answer));
+                model.follow(&Step { client, batch, age }, &answer);
+                batch = KEYS.map(|key| query(key, "", Op::Inspect)).into();
+            }
+        }
+    });
+}

@@ -1,0 +1,173 @@
+//! What one run is like. Each seed draws a few kinds of call, so that alike calls meet often.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use super::dice::Dice;
+use super::ms;
+use crate::machine::{Amendment, Custody, Settings, Terms};
+use crate::protocol::Mode;
+use crate::time::Millis;
+
+pub(super) const KEYS: [&str; 3] = ["a", "b", "c"];
+
+/// Outlasts a run, so an entry that is left behind with it shows.
+const LONG_LEASE: Millis = Millis(600_000);
+
+/// The longest of all other leases and floors.
+pub(super) const SHORT_LEASE: Millis = Millis(1000);
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub(super) processes: usize,
+    pub(super) tasks_each: usize,
+    pub(super) keys: &'static [&'static str],
+    pub(super) settings: Settings,
+    /// The longest that a packet travels, or a woken task waits for its thread, without a fault.
+    pub(super) latency: Duration,
+    pub(super) replicated: bool,
+    pub(super) has_pubsub: bool,
+    /// Faults start only this far into the run.
+    pub(super) storm: Duration,
+    /// The share of packets that go wrong in the storm.
+    pub(super) fault_rate: f64,
+    /// Calls start only this far into the run.
+    pub(super) length: Duration,
+    pub(super) longest_rest: Duration,
+    pub(super) longest_body: Duration,
+    terms: Vec<Terms>,
+    waits: Vec<Duration>,
+    /// The share of calls that are cancelled, and likewise amended, detached or for several keys.
+    whims: f64,
+}
+
+/// One call of the public API.
+#[derive(Clone, Debug)]
+pub(super) struct Job {
+    pub(super) shape: Shape,
+    pub(super) keys: Vec<&'static str>,
+    pub(super) terms: Terms,
+    pub(super) wait: Duration,
+    pub(super) body: Duration,
+    /// Counted from the call.
+    pub(super) cancel_after: Option<Duration>,
+    /// Made when the body ends, which then runs once more.
+    pub(super) amendment: Option<Amendment>,
+    pub(super) detaches: bool,
+}
+
+/// The ways in which the API puts calls for single keys together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shape {
+    /// Every key, or the only one.
+    All,
+    /// The first key that is free now.
+    Pick,
+    /// The first key to come free.
+    Any,
+}
+
+impl Plan {
+    pub(super) fn draw(dice: &mut Dice) -> Self {
+        let latency = dice.pick(&[Duration::from_micros(100), ms(1), ms(1), ms(8)]);
+        let longest_body = dice.pick(&[ms(4), ms(20), ms(80), ms(400)]);
+        let storm = (longest_body * dice.pick(&[0, 15, 40, 40])).min(ms(4000));
+        let calm = longest_body * dice.pick(&[5, 5, 30]);
+        Self {
+            processes: 1 + dice.below(4),
+            tasks_each: 1 + dice.below(4),
+            keys: &KEYS[..dice.pick(&[1, 1, 2, 3])],
+            settings: Settings {
+                timeout: dice.pick(&[ms(100), ms(500)]),
+                cancel_grace: dice.pick(&[ms(0), ms(10), ms(100)]),
+                same_clock: false,
+            },
+            latency,
+            replicated: dice.chance(0.25),
+            has_pubsub: dice.chance(0.85),
+            storm,
+            fault_rate: dice.pick(&[0.01, 0.1, 0.4]),
+            length: storm + calm,
+            longest_rest: longest_body * dice.pick(&[0, 1, 8]),
+            longest_body,
+            terms: (0..=dice.below(4))
+                .map(|_| draw_terms(latency, dice))
+                .collect(),
+            waits: dice.some_of(&[ms(0), ms(10), ms(100), ms(500), Duration::MAX]),
+            whims: dice.pick(&[0.0, 0.1, 0.4]),
+        }
+    }
+
+    /// A calm crowd that never rests or gives up, for long enough to starve one of its members.
+    pub(super) fn crowded(mut self) -> Self {
+        self.keys = &KEYS[..1];
+        self.longest_body = ms(10);
+        self.longest_rest = Duration::ZERO;
+        self.waits = vec![Duration::MAX];
+        self.whims = 0.0;
+        self.settings.cancel_grace = Duration::ZERO;
+        for terms in &mut self.terms {
+            terms.floor = Millis::ZERO;
+        }
+        self.length = self.storm + self.longest_wait() * 2;
+        self
+    }
+
+    /// How long a call can wait without faults: a turn for each task, twice over.
+    pub(super) fn longest_wait(&self) -> Duration {
+        let floor = self.terms.iter().map(|terms| terms.floor.span()).max();
+        let bodies = if self.whims > 0.0 { 3 } else { 1 };
+        let stay = self.longest_body * bodies + self.settings.cancel_grace;
+        let poll = ms(if self.has_pubsub { 0 } else { 20 });
+        let turn = stay + floor.unwrap_or_default() + poll + self.latency * 16;
+        turn * (self.processes * self.tasks_each * 2) as u32
+    }
+
+    pub(super) fn job(&self, dice: &mut Dice) -> Job {
+        let terms = dice.pick(&self.terms);
+        let (shape, keys) = if dice.chance(self.whims) {
+            let shape = dice.pick(&[Shape::All, Shape::Pick, Shape::Any]);
+            (shape, dice.some_of(self.keys))
+        } else {
+            (Shape::All, vec![dice.pick(self.keys)])
+        };
+        let only_tries = shape == Shape::Pick || shape == Shape::All && keys.len() > 1;
+        let wait = dice.pick(&self.waits);
+        let cancel_within = dice.pick(&[self.latency * 3, self.longest_body * 3]);
+        let detaches = terms.custody == Custody::Guard && dice.chance(self.whims);
+        let amends = detaches || dice.chance(self.whims);
+        let longest_body = dice.pick(&[self.latency, self.longest_body, self.longest_body]);
+        Job {
+            shape,
+            keys,
+            terms,
+            wait: if only_tries { Duration::ZERO } else { wait },
+            body: dice.up_to(longest_body),
+            cancel_after: dice.chance(self.whims).then(|| dice.up_to(cancel_within)),
+            amendment: amends.then(|| Amendment {
+                lease: dice.chance(0.4).then(|| draw_lease(self.latency, dice)),
+                floor: dice.chance(0.2).then(|| dice.pick(&self.terms).floor),
+                fence: dice.chance(0.7).then_some(0),
+            }),
+            detaches,
+        }
+    }
+}
+
+fn draw_terms(latency: Duration, dice: &mut Dice) -> Terms {
+    use Custody::{Guard, Stoppable, Unstoppable};
+    let permits = Mode::Permits(NonZeroU32::MIN.saturating_add(dice.pick(&[0, 1, 1, 2])));
+    Terms {
+        mode: dice.pick(&[Mode::Exclusive, Mode::Exclusive, Mode::Shared, permits]),
+        lease: draw_lease(latency, dice),
+        floor: Millis(dice.pick(&[0, 0, 0, 0, 0, 0, 30, 300])),
+        renew: dice.chance(0.35),
+        custody: dice.pick(&[Stoppable, Stoppable, Stoppable, Unstoppable, Guard]),
+    }
+}
+
+/// The shortest is just enough to renew in time.
+fn draw_lease(latency: Duration, dice: &mut Dice) -> Millis {
+    let tight = Millis::rounded_up(latency * 12 + ms(10));
+    dice.pick(&[tight, Millis(200), SHORT_LEASE, LONG_LEASE, LONG_LEASE])
+}

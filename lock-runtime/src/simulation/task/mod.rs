@@ -1,0 +1,208 @@
+//! A task that makes one call after another, using the machine as `api` does.
+//!
+//! It looks at a call only when its waker is woken, so a lost wake-up is a call that never ends.
+
+mod body;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use self::body::Body;
+use super::plan::{Job, Shape};
+use super::referee::Stake;
+use super::waits::Wait;
+use super::world::{Event, Local, World};
+use crate::machine::{Call, Ending, Exit, Status};
+use crate::protocol::Approach;
+use crate::time::Time;
+
+#[derive(Debug)]
+pub(super) struct Task {
+    pub(super) process: usize,
+    job: Job,
+    called: Time,
+    waker: Waker,
+    stage: Stage,
+}
+
+#[derive(Debug)]
+enum Stage {
+    Waiting(Vec<Arc<Call>>),
+    Running(Body),
+    /// Each stake, with when its lease could have ended.
+    Leaving(Vec<(Stake, Time)>),
+    Done,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Prompt {
+    Call,
+    Poll,
+    /// Drops the call that was made at this time, if it is still going.
+    Cancel(Time),
+}
+
+/// The tasks that have been woken.
+#[derive(Clone, Default)]
+pub(super) struct Bells(Arc<Mutex<BTreeSet<usize>>>);
+
+struct Bell(Bells, usize);
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.0.0.lock().insert(self.1);
+    }
+}
+
+impl World {
+    pub(super) fn answer_bells(&mut self) {
+        let woken = std::mem::take(&mut *self.bells.0.lock());
+        for id in woken {
+            let delay = self.delay();
+            self.after(delay, self.event_for(id, Prompt::Poll));
+        }
+    }
+
+    fn event_for(&self, id: usize, prompt: Prompt) -> Event {
+        Event::In(id / self.plan.tasks_each, Local::Task(id, prompt))
+    }
+
+    pub(super) fn rest(&mut self, id: usize, longest: Duration) {
+        if self.age() < self.plan.length {
+            let rest = self.dice.up_to(longest);
+            self.after(rest, self.event_for(id, Prompt::Call));
+        }
+    }
+
+    pub(super) fn prompt(&mut self, id: usize, prompt: Prompt) {
+        if let Prompt::Call = prompt {
+            return self.call(id);
+        }
+        let Some(mut task) = self.tasks.remove(&id) else {
+            return;
+        };
+        let stage = std::mem::replace(&mut task.stage, Stage::Done);
+        // A task that is refused on the spot must not fill the run with refusals.
+        let longest_rest = match stage {
+            Stage::Waiting(_) => self.plan.longest_rest + self.plan.longest_body * 2,
+            _ => self.plan.longest_rest,
+        };
+        task.stage = match (prompt, stage) {
+            (Prompt::Cancel(called), stage) if called != task.called => stage,
+            (Prompt::Cancel(_), stage) => self.cancel(&task, stage),
+            (_, Stage::Waiting(calls)) => self.poll_waiting(id, &task, calls),
+            (_, Stage::Running(body)) => self.poll_body(id, &task, body),
+            (_, Stage::Leaving(stakes)) => self.poll_leaving(&task, stakes),
+            (_, Stage::Done) => Stage::Done,
+        };
+        match task.stage {
+            Stage::Done => self.rest(id, longest_rest),
+            _ => _ = self.tasks.insert(id, task),
+        }
+    }
+
+    fn call(&mut self, id: usize) {
+        let (process, job) = (id / self.plan.tasks_each, self.plan.job(&mut self.dice));
+        self.dice.trace(self.age(), &job);
+        let picks = job.shape == Shape::Pick;
+        let calls: Vec<_> = self.apply(process, |table| {
+            let enter = |(at, key): (usize, &&str)| {
+                let pick = picks.then_some(Approach::Pick { leads: at == 0 });
+                table.enter(key, job.terms, job.wait, pick)
+            };
+            job.keys.iter().enumerate().map(enter).collect()
+        });
+        for call in &calls {
+            self.waits.add(Wait {
+                process,
+                call: call.clone(),
+                arrived: self.now,
+                deadline: self.now + job.wait,
+                queues: !picks,
+            });
+        }
+        if let Some(delay) = job.cancel_after {
+            self.after(delay, self.event_for(id, Prompt::Cancel(self.now)));
+        }
+        self.after(Duration::ZERO, self.event_for(id, Prompt::Poll));
+        let task = Task {
+            process,
+            job,
+            called: self.now,
+            waker: Arc::new(Bell(self.bells.clone(), id)).into(),
+            stage: Stage::Waiting(calls),
+        };
+        self.tasks.insert(id, task);
+    }
+
+    fn poll_waiting(&mut self, id: usize, task: &Task, mut calls: Vec<Arc<Call>>) -> Stage {
+        let shape = task.job.shape;
+        let mut pending = false;
+        for at in 0..calls.len() {
+            let call = &calls[at];
+            match call.watch(&task.waker, |status| matches!(status, Status::Waiting)) {
+                Status::Waiting if shape == Shape::Any => pending = true,
+                Status::Waiting => return Stage::Waiting(calls),
+                Status::Refused(_) if shape == Shape::All => break,
+                Status::Refused(_) => {}
+                _ => {
+                    if call.start() {
+                        self.apply(task.process, |table| table.tick_key(&call.key));
+                    }
+                    if shape != Shape::All {
+                        let won = calls.remove(at);
+                        self.exit(task, &calls, Exit::Unused);
+                        return self.start_body(id, task, vec![won]);
+                    } else if at + 1 == calls.len() {
+                        return self.start_body(id, task, calls);
+                    }
+                }
+            }
+        }
+        if pending {
+            return Stage::Waiting(calls);
+        }
+        self.exit(task, &calls, Exit::Unused);
+        Stage::Done
+    }
+
+    fn poll_leaving(&mut self, task: &Task, stakes: Vec<(Stake, Time)>) -> Stage {
+        let leaving = |status: &Status| matches!(status, Status::Leaving);
+        for (stake, lease_ends) in &stakes {
+            match stake.call.watch(&task.waker, leaving) {
+                Status::Leaving => return Stage::Leaving(stakes),
+                Status::Ended(Ending::Clean) => {}
+                Status::Ended(Ending::Lost) => assert!(
+                    *lease_ends <= self.now || self.referee.is_excused(stake),
+                    "a hold that lasted was reported lost: {stake:?}"
+                ),
+                Status::Ended(Ending::Unanswered(_)) => assert!(
+                    task.called < self.recovered(),
+                    "a release went unanswered by a healthy store: {stake:?}"
+                ),
+                status => panic!("a call that let go is {status:?}"),
+            }
+        }
+        Stage::Done
+    }
+
+    fn cancel(&mut self, task: &Task, stage: Stage) -> Stage {
+        match stage {
+            Stage::Waiting(calls) => self.exit(task, &calls, Exit::Unused),
+            Stage::Running(body) => _ = self.end_body(task, body, Exit::Cancelled),
+            Stage::Leaving(_) | Stage::Done => {}
+        }
+        Stage::Done
+    }
+
+    fn exit(&mut self, task: &Task, calls: &[Arc<Call>], exit: Exit) {
+        self.dice.trace(self.age(), (exit, calls.len()));
+        self.apply(task.process, |table| {
+            calls.iter().for_each(|call| table.exit(call, exit));
+        });
+    }
+}

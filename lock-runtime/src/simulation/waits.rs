@@ -1,0 +1,123 @@
+//! Liveness: each wait ends, neither early nor late, in its turn and for a true reason.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ms;
+use super::world::World;
+use crate::machine::{Call, Refusal, Status};
+use crate::time::Time;
+
+/// How long a call that is granted but not yet awake may put off the next one's `Busy`.
+const TAKE_UP: Duration = ms(50);
+
+/// In order of arrival.
+#[derive(Default)]
+pub(super) struct Waits(Vec<Wait>);
+
+#[derive(Debug)]
+pub(super) struct Wait {
+    pub(super) process: usize,
+    pub(super) call: Arc<Call>,
+    pub(super) arrived: Time,
+    pub(super) deadline: Time,
+    /// A pick does not queue.
+    pub(super) queues: bool,
+}
+
+impl Wait {
+    fn is_behind(&self, earlier: &Self) -> bool {
+        self.queues
+            && earlier.queues
+            && (self.process, &self.call.key) == (earlier.process, &earlier.call.key)
+    }
+}
+
+impl Waits {
+    pub(super) fn add(&mut self, wait: Wait) {
+        self.0.push(wait);
+    }
+
+    pub(super) fn forget(&mut self, dead: usize) {
+        self.0.retain(|wait| wait.process != dead);
+    }
+}
+
+impl World {
+    /// Runs after every event, so a verdict is judged by when it was given, not by when it is read.
+    pub(super) fn check_waits(&mut self) {
+        let mut waiting = Vec::with_capacity(self.waits.0.len());
+        for wait in std::mem::take(&mut self.waits.0) {
+            self.check_not_late(&wait);
+            match wait.call.status() {
+                Status::Waiting => waiting.push(wait),
+                Status::Refused(refusal) => self.check_refusal(&wait, &refusal),
+                Status::Held { token, .. } => {
+                    let passed = waiting.iter().find(|earlier| wait.is_behind(earlier));
+                    assert!(passed.is_none(), "{wait:?} went before {passed:?}");
+                    self.referee.note_use(&wait.call.key, self.now);
+                    self.referee
+                        .check_seating(format!("{}/{token}", wait.process), self.now);
+                }
+                _ => {}
+            }
+        }
+        self.waits.0 = waiting;
+    }
+
+    fn check_refusal(&self, wait: &Wait, refusal: &Refusal) {
+        assert!(self.now >= wait.deadline, "refused early: {wait:?}");
+        let calm = wait.arrived >= self.recovered();
+        match refusal {
+            Refusal::Unavailable(_) => {
+                let early = self.now < wait.arrived + self.plan.settings.timeout;
+                assert!(!early, "gave up early: {wait:?}");
+                assert!(!calm, "gave up on a healthy store: {wait:?}");
+            }
+            Refusal::Busy if calm => {
+                let idle = self.now - self.referee.last_use(&wait.call.key);
+                assert!(
+                    idle <= self.longest_idle(),
+                    "busy, yet free for {idle:?}: {wait:?}"
+                );
+            }
+            Refusal::Busy | Refusal::Skipped => {}
+        }
+    }
+
+    /// How long a key can go unused while a call waits for it. Far less than the slow poll, which
+    /// would otherwise hide every missed wake-up.
+    fn longest_idle(&self) -> Duration {
+        self.plan.latency * 10 + ms(30)
+    }
+
+    fn check_not_late(&self, wait: &Wait) {
+        let (timeout, latency) = (self.plan.settings.timeout, self.plan.latency);
+        // Each call ahead in the local queue that is on other terms needs an answer of its own.
+        let answers = self.plan.tasks_each as u32 + 1;
+        let overdue = self.now - wait.deadline;
+        let resumed = self.processes[wait.process].paused_until + latency * 2;
+        if wait.arrived >= self.recovered() {
+            assert!(
+                overdue <= latency * 3 * answers,
+                "{overdue:?} late: {wait:?}"
+            );
+        } else if wait.arrived >= resumed {
+            assert!(
+                overdue <= timeout * answers + TAKE_UP,
+                "{overdue:?} late: {wait:?}"
+            );
+        }
+        let used = self.referee.last_use(&wait.call.key);
+        let idle = self.now - wait.arrived.max(self.recovered()).max(used);
+        assert!(
+            idle <= self.longest_idle(),
+            "not woken for {idle:?}: {wait:?}"
+        );
+        let waited = self.now - wait.arrived.max(self.recovered());
+        assert!(
+            waited <= self.plan.longest_wait(),
+            "starved for {waited:?}: {wait:?}"
+        );
+    }
+}
