@@ -39,6 +39,7 @@ pub struct Workload {
 }
 
 const RTT: Option<Duration> = Some(Duration::from_micros(1100));
+const TWICE_REDISSON: &[Goal] = &[Times(2.0, Redisson), NoTimeouts];
 const SOLO: Workload = Workload {
     name: "solo",
     processes: 1,
@@ -98,9 +99,12 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "spread-replica", topology: Topology::Replica, goals: &[Times(2.0, Redisson)], ..SPREAD },
     Workload { name: "hot-work-rtt-cluster", topology: Topology::Cluster, goals: &[Times(8.0, Redisson)], ..HOT_WORK },
     Workload { name: "spread-cluster", topology: Topology::Cluster, goals: &[Times(2.0, Redisson)], ..SPREAD },
-    Workload { name: "transfer-rtt", kind: Kind::Transfer, keys: Keys::Pairs(10), goals: &[Times(2.0, Redisson)], ..INVENTORY },
-    Workload { name: "read-write-rtt", kind: Kind::ReadWrite, goals: &[Times(2.0, Redisson)], ..INVENTORY },
-    Workload { name: "permits-rtt", kind: Kind::Permits, goals: &[Times(2.0, Redisson)], ..INVENTORY },
+    Workload { name: "transfer-work-rtt", kind: Kind::Transfer, keys: Keys::Pairs(10), goals: TWICE_REDISSON, ..HOT_WORK },
+    Workload { name: "transfer-rtt", kind: Kind::Transfer, keys: Keys::Pairs(10), goals: TWICE_REDISSON, ..INVENTORY },
+    Workload { name: "read-write-work-rtt", kind: Kind::ReadWrite, goals: TWICE_REDISSON, ..HOT_WORK },
+    Workload { name: "read-write-rtt", kind: Kind::ReadWrite, goals: TWICE_REDISSON, ..INVENTORY },
+    Workload { name: "permits-work-rtt", kind: Kind::Permits, goals: TWICE_REDISSON, ..HOT_WORK },
+    Workload { name: "permits-rtt", kind: Kind::Permits, goals: TWICE_REDISSON, ..INVENTORY },
 ];
 
 impl Workload {

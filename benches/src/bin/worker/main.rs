@@ -9,15 +9,18 @@ use anyhow::{Context, Result, bail};
 use lock_bench::board::{Board, Call};
 use lock_bench::contender::Contender;
 use lock_bench::protocol::Setup;
-use redis::AsyncTypedCommands;
 use redis::aio::MultiplexedConnection;
+use redis::io::tcp::TcpSettings;
+use redis::{AsyncTypedCommands, IntoConnectionInfo};
 use tokio::runtime::Builder;
 
 struct Worker {
     setup: Setup,
     board: Board,
-    /// For the body and the hand-written lock.
+    /// For the hand-written lock, which gains from the batching of Nagle's algorithm.
     redis: MultiplexedConnection,
+    /// For the body, which must not wait for other bodies' replies.
+    data: MultiplexedConnection,
     client: &'static lock_runtime::Client,
     peers: peers::Peers,
 }
@@ -52,9 +55,12 @@ impl Worker {
     async fn open(setup: Setup) -> Result<Self> {
         let url = format!("redis://{}", setup.address);
         let redis = redis::Client::open(&*url)?;
+        let no_delay = TcpSettings::default().set_nodelay(true);
+        let data = redis::Client::open((*url).into_connection_info()?.set_tcp_settings(no_delay))?;
         Ok(Self {
             board: Board::open(&setup.board)?,
             redis: redis.get_multiplexed_async_connection().await?,
+            data: data.get_multiplexed_async_connection().await?,
             client: ours::connect(&url, &setup).await?,
             peers: peers::Peers::new(redis),
             setup,
@@ -106,7 +112,7 @@ impl Worker {
         let spin = Duration::from_micros(self.setup.spin_us);
         while !spin.is_zero() && began.elapsed() < spin {}
         if self.setup.get_and_set {
-            let (mut redis, stock) = (self.redis.clone(), format!("stock:{}", call.key));
+            let (mut redis, stock) = (self.data.clone(), format!("stock:{}", call.key));
             let count = redis.get_int(&stock).await?.unwrap_or(0);
             redis.set(&stock, count + 1).await?;
         }
