@@ -119,9 +119,12 @@ impl Asking {
         demand: Demand,
         cx: &mut Context,
     ) -> Time {
+        // After a mere try there is no place in the queue, so no message would come.
+        let waits = matches!(demand.approach, Approach::Queue(_));
         let wanted = match &self.refused {
             Some(refused)
                 if !(demand.urgent
+                    || waits && !refused.queued && !refused.foreign
                     || self.nudged
                     || self.offer.is_some()
                     || line.may_have_missed(cx)) =>

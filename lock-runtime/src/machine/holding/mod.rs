@@ -145,7 +145,8 @@ impl Holding {
             self.parting = Parting::Plain;
         }
         if exit == Exit::Cancelled {
-            self.resting = self.until.min(cx.now + cx.settings.cancel_grace);
+            let grace_ends = self.until.min(cx.now + cx.settings.cancel_grace);
+            self.resting = self.resting.max(grace_ends);
         }
         let lost = user.lost || user.deadline(self.until) <= cx.now;
         if let Some(earlier) = self.departure.replace(Departure::new(user.call, lost, cx)) {

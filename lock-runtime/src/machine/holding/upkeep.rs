@@ -79,9 +79,9 @@ impl Holding {
         cx: &mut Context,
     ) -> Time {
         self.fresh = None;
-        if !self.users.is_empty()
-            && let Some(departure) = self.departure.take()
-        {
+        // A reader that has finished does not wait out the grace of another.
+        let stays = !self.users.is_empty() || self.resting > cx.now;
+        if let Some(departure) = self.departure.take_if(|_| stays) {
             departure.end(Ending::Clean, cx);
         }
         let wakes = [self.resting, self.until, self.granted + timing::LONG_HOLD];
@@ -133,7 +133,8 @@ impl Holding {
             .map(|user| user.needs(cx.now))
             .max()
             .unwrap_or_default();
-        let ttl = Millis::rounded_up(need.max(floor)).max(Millis(1));
+        let grace = self.resting - cx.now;
+        let ttl = Millis::rounded_up(need.max(floor).max(grace)).max(Millis(1));
         let borrower = self
             .users
             .first()
