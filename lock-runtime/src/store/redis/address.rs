@@ -5,12 +5,16 @@ use std::time::Duration;
 
 use redis::io::tcp::{TcpSettings, socket2};
 use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
-use url::{Position, Url, form_urlencoded};
+use url::Url;
 
-use super::tls::Tls;
+use super::scout::Node;
+use super::tls::{Files, Tls};
 
-const SCHEMES: &str = "redis://, rediss://, unix://, redis+sentinel://, redis+cluster:// \
-    (rediss+ for TLS) or memory://";
+const UNKNOWN_SCHEME: &str = "the URL must start with redis://, rediss://, unix://, \
+    redis+sentinel:// or redis+cluster:// (rediss+ for TLS), or be memory://";
+const UNKNOWN_OPTION: &str = "the URL has an unknown option. All take db; rediss takes ca, cert \
+    and key; Sentinel takes sentinel_username and sentinel_password; unix takes user and pass";
+const UNENCODED: &str = "percent-encode any `/`, `?` or `#` in the URL's password";
 
 #[derive(Clone)]
 pub(crate) struct Address {
@@ -30,106 +34,100 @@ pub(super) enum Layout {
 }
 
 impl Address {
+    /// No URL parser takes a list of hosts, so this one is split by hand.
     pub(crate) fn parse(url: &str) -> Result<Self, String> {
-        let unknown_scheme = || format!("the URL must start with {SCHEMES}");
-        let (scheme, rest) = url.split_once("://").ok_or_else(unknown_scheme)?;
+        let (scheme, rest) = url.split_once("://").ok_or(UNKNOWN_SCHEME)?;
         let scheme = scheme.to_ascii_lowercase().replace("valkey", "redis");
-        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let (transport, layout) = scheme.split_once('+').unwrap_or((&scheme, ""));
-        let is_unix = matches!((transport, layout), ("unix", "") | ("redis", "unix"));
-        if url.contains('#') || !is_unix && path.contains('@') {
-            return Err(
-                "the URL has a `#`, or a `/` before its `@`: percent-encode those in a \
-                password. TLS certificates are always checked"
-                    .into(),
-            );
+        if rest.contains('#') {
+            return Err(format!("{UNENCODED}. TLS certificates are always checked"));
         }
-        let mut options: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
-        let mut option = |name: &str| options.remove(name).map(String::from);
-        // Commands always use RESP2, which every server speaks.
-        option("protocol");
+        let (rest, query) = split(rest, '?');
+        let mut options = Options::parse(query)?;
+        let address = match split(&scheme, '+') {
+            ("unix", "") | ("redis", "unix") => Self::on_socket(rest, &mut options),
+            ("redis", layout) => Self::on_network(layout, rest, false, &mut options),
+            ("rediss", layout) => Self::on_network(layout, rest, true, &mut options),
+            _ => return Err(UNKNOWN_SCHEME.into()),
+        };
+        match address {
+            Ok(address) if options.0.is_empty() => Ok(address),
+            // A password with one of those characters cuts the URL short.
+            _ if !rest.contains('@') && split(query, '=').0.contains('@') => Err(UNENCODED.into()),
+            Ok(_) => Err(UNKNOWN_OPTION.into()),
+            Err(reason) => Err(reason),
+        }
+    }
 
-        let tls = Tls::load(
-            transport == "rediss",
-            option("ca"),
-            option("cert"),
-            option("key"),
-        )?;
-        let (layout, seeds) = match (transport, layout) {
-            _ if is_unix => {
-                _ = ["db", "user", "pass"].map(&mut option);
-                (Layout::Single, vec![connection(url, &tls)?])
-            }
-            ("redis" | "rediss", "")
-                if authority
-                    .rsplit('@')
-                    .next()
-                    .is_some_and(|hosts| hosts.contains(',')) =>
-            {
+    fn on_socket(path: &str, options: &mut Options) -> Result<Self, String> {
+        if !path.starts_with('/') {
+            return Err("a Unix socket needs a full path, as in unix:///run/redis.sock".into());
+        }
+        let login = options.login("user", "pass").set_db(options.database("")?);
+        let tls = Tls::load(false, Files::default())?;
+        let socket = ConnectionAddr::Unix(decode(path)?.into());
+        Ok(Self {
+            layout: Layout::Single,
+            seeds: vec![connection(socket, &login, &tls)?],
+            login,
+            tls,
+        })
+    }
+
+    fn on_network(
+        layout: &str,
+        rest: &str,
+        secure: bool,
+        options: &mut Options,
+    ) -> Result<Self, String> {
+        let (authority, path) = split(rest, '/');
+        if path.contains('@') {
+            return Err(UNENCODED.into());
+        }
+        let (user_info, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let (layout, database) = match (layout, split(path, '/')) {
+            ("", _) if hosts.contains(',') => {
                 return Err("several hosts need redis+cluster:// or redis+sentinel://".into());
             }
-            ("redis" | "rediss", "") => (
-                Layout::Single,
-                hosts(transport, authority, 6379, path, &tls)?,
-            ),
-            ("redis" | "rediss", "cluster") => (
-                Layout::Cluster,
-                hosts(transport, authority, 6379, path, &tls)?,
-            ),
-            ("redis" | "rediss", "sentinel") => {
-                let (service, database) = path.split_once('/').unwrap_or((path, ""));
-                if service.is_empty() {
-                    return Err(
-                        "a Sentinel URL needs a service name: redis+sentinel://host1,host2/service"
-                            .into(),
-                    );
-                }
-                let service = percent_encoding::percent_decode_str(service)
-                    .decode_utf8_lossy()
-                    .into();
-                (
-                    Layout::Sentinel { service },
-                    hosts(transport, authority, 26379, database, &tls)?,
-                )
+            ("", _) => (Layout::Single, path),
+            ("cluster", _) => (Layout::Cluster, path),
+            ("sentinel", ("", _)) => {
+                return Err("the URL needs a service: redis+sentinel://host1,host2/service".into());
             }
-            _ => return Err(unknown_scheme()),
+            ("sentinel", (service, database)) => {
+                let service = decode(service.trim())?;
+                (Layout::Sentinel { service }, database)
+            }
+            _ => return Err(UNKNOWN_SCHEME.into()),
         };
-        let mut address = Self {
-            login: seeds[0].redis_settings().clone(),
+
+        // As for redis-cli, a login with no colon is a password.
+        let (user, password) = user_info.split_once(':').unwrap_or(("", user_info));
+        let login = login(&decode(user)?, &decode(password)?).set_db(options.database(database)?);
+        let (seed_login, default_port) = match layout {
+            Layout::Sentinel { .. } => (
+                options.login("sentinel_username", "sentinel_password"),
+                26379,
+            ),
+            _ => (login.clone(), 6379),
+        };
+        let [ca, cert, key] = ["ca", "cert", "key"].map(|name| options.0.remove(name));
+        let tls = Tls::load(secure, Files { ca, cert, key })?;
+        let seed = |text| connection(host(text, default_port, secure)?, &seed_login, &tls);
+        Ok(Self {
             layout,
-            seeds,
+            seeds: hosts.split(',').map(seed).collect::<Result<_, _>>()?,
+            login,
             tls,
-        };
-        if let Layout::Sentinel { .. } = address.layout {
-            let mut login = RedisConnectionInfo::default();
-            if let Some(username) = option("sentinel_username") {
-                login = login.set_username(username);
-            }
-            if let Some(password) = option("sentinel_password") {
-                login = login.set_password(password);
-            }
-            for seed in &mut address.seeds {
-                *seed = seed.clone().set_redis_settings(login.clone());
-            }
-        }
-        if !options.is_empty() {
-            return Err(
-                "the URL has an unknown option. rediss takes ca, cert and key; Sentinel takes \
-                sentinel_username and sentinel_password; unix takes db, user and pass"
-                    .into(),
-            );
-        }
-        Ok(address)
+        })
     }
 
     /// A server that a Sentinel or the cluster named.
-    pub(super) fn server(&self, name: &str, number: u16) -> ConnectionInfo {
+    pub(super) fn server(&self, (name, number): &Node) -> ConnectionInfo {
         let mut addr = self.seeds[0].addr().clone();
         if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
             &mut addr
         {
-            (*host, *port) = (name.to_owned(), number);
+            (*host, *port) = (name.clone(), *number);
         }
         self.seeds[0]
             .clone()
@@ -138,36 +136,109 @@ impl Address {
     }
 }
 
-fn hosts(
-    transport: &str,
-    authority: &str,
-    default_port: u16,
-    database: &str,
-    tls: &Tls,
-) -> Result<Vec<ConnectionInfo>, String> {
-    let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let host = |host: &str| {
-        let url =
-            Url::parse(&format!("{transport}://{login}@{}", host.trim())).map_err(malformed)?;
-        let port = url.port().unwrap_or(default_port);
-        connection(
-            &format!("{}:{port}/{database}", &url[..Position::AfterHost]),
-            tls,
-        )
-    };
-    hosts.split(',').map(host).collect()
+/// The options of a URL that have not been used yet.
+struct Options(HashMap<String, String>);
+
+impl Options {
+    /// Unlike in a form, a `+` stays a `+`: generated passwords are full of them.
+    fn parse(query: &str) -> Result<Self, String> {
+        let pairs = query.split('&').map(|pair| split(pair, '='));
+        pairs
+            // Commands always use RESP2, which every server speaks.
+            .filter(|pair| !matches!(pair, ("", "") | ("protocol", _)))
+            .map(|(name, value)| Ok((name.trim().to_ascii_lowercase(), decode(value)?)))
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    fn login(&mut self, user: &str, password: &str) -> RedisConnectionInfo {
+        let [user, password] = [user, password].map(|name| self.0.remove(name).unwrap_or_default());
+        login(&user, &password)
+    }
+
+    fn database(&mut self, path: &str) -> Result<i64, &'static str> {
+        let number = match (path.trim_matches('/').trim(), self.0.remove("db")) {
+            ("", None) => return Ok(0),
+            ("", Some(option)) => option.parse::<u32>(),
+            (path, None) => path.parse(),
+            _ => return Err("the URL names its database twice"),
+        };
+        let number = number.map_err(|_| "the URL's database must be a number, as in /3")?;
+        Ok(number.into())
+    }
 }
 
-fn connection(url: &str, tls: &Tls) -> Result<ConnectionInfo, String> {
+fn split(text: &str, separator: char) -> (&str, &str) {
+    text.split_once(separator).unwrap_or((text, ""))
+}
+
+fn decode(text: &str) -> Result<String, &'static str> {
+    let decoded = percent_encoding::percent_decode_str(text).decode_utf8();
+    decoded
+        .map(String::from)
+        .map_err(|_| "the URL does not decode to UTF-8: write a `%` as %25")
+}
+
+fn login(user: &str, password: &str) -> RedisConnectionInfo {
+    let login = RedisConnectionInfo::default();
+    match (user, password) {
+        ("", "") => login,
+        ("", _) => login.set_password(password),
+        _ => login.set_username(user).set_password(password),
+    }
+}
+
+fn host(text: &str, default_port: u16, secure: bool) -> Result<ConnectionAddr, String> {
+    let url = Url::parse(&format!("redis://{}", text.trim())).map_err(malformed)?;
+    let host = url.host_str().ok_or("the URL lacks a host")?;
+    let host = host.trim_matches(['[', ']']).to_owned();
+    let port = url.port().unwrap_or(default_port);
+    Ok(if secure {
+        ConnectionAddr::TcpTls {
+            host,
+            port,
+            insecure: false,
+            tls_params: None,
+        }
+    } else {
+        ConnectionAddr::Tcp(host, port)
+    })
+}
+
+fn connection(
+    addr: ConnectionAddr,
+    login: &RedisConnectionInfo,
+    tls: &Tls,
+) -> Result<ConnectionInfo, String> {
     // Keep-alive stops a firewall from silently dropping a connection that is idle between locks.
     let keepalive = socket2::TcpKeepalive::new().with_time(Duration::from_secs(30));
     let tcp = TcpSettings::default()
         .set_nodelay(true)
         .set_keepalive(keepalive);
-    let info = url.into_connection_info().map_err(malformed)?;
-    tls.secure(info.set_tcp_settings(tcp))
+    let info = addr.into_connection_info().map_err(malformed)?;
+    tls.secure(info.set_redis_settings(login.clone()).set_tcp_settings(tcp))
 }
 
 fn malformed(cause: impl std::fmt::Display) -> String {
     format!("the URL is malformed: {cause}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_have_default_ports() {
+        let tcp = |host: &str, port| ConnectionAddr::Tcp(host.into(), port);
+        for (url, expected) in [
+            ("redis://cache", vec![tcp("cache", 6379)]),
+            ("redis://[::1]:7", vec![tcp("::1", 7)]),
+            ("redis+cluster://a,b:7", vec![tcp("a", 6379), tcp("b", 7)]),
+            ("redis+sentinel://[::1]/locks", vec![tcp("::1", 26379)]),
+        ] {
+            let seeds = Address::parse(url).unwrap().seeds;
+            let found = Vec::from_iter(seeds.iter().map(|seed| seed.addr().clone()));
+            assert_eq!(found, expected, "{url}");
+        }
+    }
 }

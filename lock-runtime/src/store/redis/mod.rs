@@ -6,6 +6,7 @@
 mod address;
 mod driver;
 mod flight;
+mod guides;
 mod lane;
 mod link;
 mod monitor;

@@ -1,7 +1,6 @@
 //! Keeps the [`Topology`] current. Each server is asked on its own, so a silent one delays no other.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::address::{Address, Layout};
+use super::guides::Guides;
 use super::replication::Replication;
 use super::scout::{Role, Scout, Shard, View, refused};
 use super::topology::{Primary, Topology};
@@ -25,7 +25,7 @@ const TROUBLED_PACE: Duration = Duration::from_millis(100);
 const CALM_PACE: Duration = Duration::from_secs(1);
 /// A replaced primary may go on answering, so Sentinels are asked often without a sign of trouble.
 const SENTINEL_PACE: Duration = Duration::from_millis(250);
-/// How many primaries are asked for the slots, beside the URL's hosts.
+/// How many nodes are asked for the slots, beside the URL's hosts.
 const CLUSTER_GUIDES: usize = 3;
 
 pub(super) struct Monitor {
@@ -33,19 +33,12 @@ pub(super) struct Monitor {
     timeout: Duration,
     pub(super) trouble: Arc<Notify>,
     errands: FuturesUnordered<BoxFuture<'static, (Scout, Report)>>,
-    /// The Sentinels or cluster nodes that are being asked, by address.
-    guides: HashMap<String, Guide>,
+    guides: Guides,
     /// The primaries that are being asked, by address.
     watched: HashMap<String, Watched>,
     view: View,
     topology: Topology,
     connected: bool,
-}
-
-#[derive(Default)]
-struct Guide {
-    view: Option<View>,
-    answers: Option<bool>,
 }
 
 struct Watched {
@@ -80,7 +73,7 @@ impl Monitor {
             timeout,
             trouble: Arc::default(),
             errands: FuturesUnordered::new(),
-            guides: HashMap::new(),
+            guides: Guides::default(),
             watched: HashMap::new(),
             view: View::default(),
             topology: Topology::default(),
@@ -136,30 +129,26 @@ impl Monitor {
         let name = name(&scout.server);
         if !self
             .wanted_guides()
+            .iter()
             .any(|guide| guide.addr() == scout.server.addr())
         {
             self.guides.remove(&name);
             return Ok(());
         }
         self.send(scout, Errand::View, true);
-        let guide = self.guides.entry(name).or_default();
-        guide.answers = Some(view.is_ok());
-        let view = match view {
-            Ok(view) => guide.view.insert(view).clone(),
-            Err(_)
-                if self
-                    .guides
-                    .values()
-                    .any(|guide| guide.answers != Some(false)) =>
-            {
-                return Ok(());
-            }
-            Err(cause) => return Err(cause),
-        };
-        // A Sentinel that has not heard of the latest failover must not lead back to the old primary.
-        let mut views = self.guides.values().filter_map(|guide| guide.view.as_ref());
-        if views.all(|other| other.epoch <= view.epoch) && view != self.view {
-            self.adopt(view);
+        let failure = view.as_ref().err().cloned();
+        self.guides.record(name, view.ok());
+        if let Some(cause) = failure.filter(|_| self.guides.all_failed()) {
+            return Err(cause);
+        }
+        // A replaced primary grants locks if it is asked to, whereas a cluster node redirects.
+        let may_choose =
+            self.connected || self.address.layout == Layout::Cluster || self.guides.were_heard();
+        if let Some(best) = self.guides.best_view(&self.view)
+            && may_choose
+            && *best != self.view
+        {
+            self.adopt(best.clone());
         }
         Ok(())
     }
@@ -168,7 +157,7 @@ impl Monitor {
         self.set_primaries(
             view.shards
                 .iter()
-                .map(|shard| self.address.server(&shard.host, shard.port))
+                .map(|shard| self.address.server(&shard.primary))
                 .collect(),
         );
         if self.address.layout == Layout::Cluster {
@@ -216,7 +205,7 @@ impl Monitor {
         };
         self.send(scout, Errand::Role, true);
         let is_cluster = self.address.layout == Layout::Cluster;
-        let listed_replica = is_cluster && self.view.shards[at].has_replica;
+        let listed_replica = is_cluster && self.view.shards[at].has_replica();
         let may_stand_alone = !listed_replica && self.sentinels_vouch();
         let Some(watched) = self.watched.get_mut(&name) else {
             return Ok(());
@@ -242,43 +231,37 @@ impl Monitor {
 
     /// Whether most Sentinels, if there are any, agree on the primary and see no failover coming.
     fn sentinels_vouch(&self) -> bool {
-        let agrees = |guide: &&Guide| {
-            guide.answers == Some(true)
-                && guide
-                    .view
-                    .as_ref()
-                    .is_some_and(|view| view.epoch == self.view.epoch && !view.failing_over)
-        };
-        !matches!(self.address.layout, Layout::Sentinel { .. })
-            || self.guides.values().filter(agrees).count() * 2 > self.guides.len()
+        let agrees = |view: &View| view.epoch == self.view.epoch && !view.failing_over;
+        !matches!(self.address.layout, Layout::Sentinel { .. }) || self.guides.most_say(agrees)
     }
 
-    fn wanted_guides(&self) -> impl Iterator<Item = &ConnectionInfo> {
-        let (seeds, primaries) = match self.address.layout {
-            Layout::Single => (0, 0),
-            Layout::Sentinel { .. } => (usize::MAX, 0),
-            Layout::Cluster => (usize::MAX, CLUSTER_GUIDES),
+    fn wanted_guides(&self) -> Vec<ConnectionInfo> {
+        let nodes = match self.address.layout {
+            Layout::Single => return Vec::new(),
+            Layout::Sentinel { .. } => 0,
+            Layout::Cluster => CLUSTER_GUIDES,
         };
-        let primaries = self.topology.primaries.iter().take(primaries);
-        self.address
-            .seeds
-            .iter()
-            .take(seeds)
-            .chain(primaries.map(|primary| &primary.server))
+        // In a cluster of one shard, only a replica can tell of the primary's death.
+        let primaries = self.view.shards.iter().map(|shard| &shard.primary);
+        let replicas = self.view.shards.iter().flat_map(|shard| &shard.replicas);
+        let nodes = primaries.chain(replicas).take(nodes);
+        let seeds = self.address.seeds.iter().cloned();
+        seeds
+            .chain(nodes.map(|node| self.address.server(node)))
+            .collect()
     }
 
     /// Sends a scout to each server that should have one and has none.
     fn dispatch(&mut self) {
-        for server in self.wanted_guides().cloned().collect::<Vec<_>>() {
-            if let Entry::Vacant(guide) = self.guides.entry(name(&server)) {
-                guide.insert(Guide::default());
+        for server in self.wanted_guides() {
+            if self.guides.add(name(&server)) {
                 self.send(Scout::new(server, self.timeout), Errand::View, false);
             }
         }
         for (at, primary) in self.topology.primaries.clone().into_iter().enumerate() {
             if !self.watched.contains_key(&name(&primary.server)) {
                 // A client that starts during a failover cannot tell the old primary from the new.
-                let wary = !self.connected && self.view.shards[at].has_replica;
+                let wary = !self.connected && self.view.shards[at].has_replica();
                 self.watch(
                     Scout::new(primary.server, self.timeout),
                     wary.then(Time::now),

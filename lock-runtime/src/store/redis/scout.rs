@@ -11,6 +11,9 @@ use super::link;
 use super::script::Refused;
 use crate::protocol::Cause;
 
+/// The longest that a server with no `ROLE` gets to hear from a replica.
+const REPLICA_PATIENCE: Duration = Duration::from_millis(250);
+
 pub(super) struct Scout {
     pub(super) server: ConnectionInfo,
     connection: Option<MultiplexedConnection>,
@@ -28,14 +31,20 @@ pub(super) struct View {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Shard {
-    pub(super) host: String,
-    pub(super) port: u16,
-    /// It has a replica that is not known to be down.
-    pub(super) has_replica: bool,
+    pub(super) primary: Node,
+    /// The replicas that are not known to be down.
+    pub(super) replicas: Vec<Node>,
     pub(super) slots: Vec<(u16, u16)>,
 }
 
+/// A host and a port.
+pub(super) type Node = (String, u16);
+
 impl Shard {
+    pub(super) fn has_replica(&self) -> bool {
+        !self.replicas.is_empty()
+    }
+
     pub(super) fn slots(&self) -> impl Iterator<Item = u16> {
         self.slots
             .iter()
@@ -76,34 +85,61 @@ impl Scout {
         Ok(values)
     }
 
+    /// The answer to one command. `Ok(Err(_))` is the server's refusal.
+    pub(super) async fn ask_one(
+        &mut self,
+        command: &[&str],
+    ) -> Result<Result<Value, Cause>, Cause> {
+        let mut pipeline = redis::pipe();
+        pipeline.cmd(command[0]).arg(&command[1..]);
+        let answer = self.ask(&pipeline).await?.remove(0);
+        Ok(answer.extract_error().map_err(refused))
+    }
+
     pub(super) async fn role(&mut self) -> Result<Role, Cause> {
         type Primary = (String, u64, Vec<(String, String, u64)>);
         let values = self
             .ask(redis::pipe().cmd("ROLE").cmd("WAIT").arg(0).arg(1))
             .await?;
-        let name = values[0].as_sequence().and_then(|role| role.first());
-        Ok(
-            match (&values[1], from_redis_value_ref::<Primary>(&values[0])) {
-                _ if name.is_some_and(|name| *name == Value::BulkString("slave".into())) => {
-                    // The name may lead to the new primary by now.
-                    self.connection = None;
-                    Role::Replica
-                }
-                (Value::Int(_), Ok((_, written, replicas))) => Role::Primary {
-                    written,
-                    acknowledged: replicas.iter().map(|replica| replica.2).max(),
-                },
-                // ROLE is denied, but WAIT counts the replicas that are online.
-                (Value::Int(online), Err(_)) => Role::Primary {
-                    written: 0,
-                    acknowledged: (*online > 0).then_some(0),
-                },
-                (Value::ServerError(error), _) if !matches!(error.code(), "ERR" | "NOPERM") => {
-                    return Err(refused(error));
-                }
-                _ => Role::CannotWait,
-            },
-        )
+        let (role, wait) = (&values[0], &values[1]);
+        let name = role.as_sequence().and_then(|role| role.first());
+        let is = |kind: &str| name == Some(&Value::BulkString(kind.into()));
+        if is("sentinel") {
+            return Err(refused(
+                "this is a Sentinel, whose URL starts with redis+sentinel://",
+            ));
+        }
+        // Where ROLE is denied, only WAIT tells a replica.
+        let wait_is_for_primaries = matches!(wait, Value::ServerError(error) if error.to_string().contains("with replica instances"));
+        if is("slave") || wait_is_for_primaries {
+            // The name may lead to the new primary by now.
+            self.connection = None;
+            return Ok(Role::Replica);
+        }
+        match (wait, from_redis_value_ref::<Primary>(role)) {
+            (Value::Int(_), Ok((_, written, replicas))) => Ok(Role::Primary {
+                written,
+                acknowledged: replicas.iter().map(|replica| replica.2).max(),
+            }),
+            (Value::Int(online), Err(_)) => Ok(Role::Primary {
+                written: 0,
+                acknowledged: (*online > 0 || self.replica_answers().await?).then_some(0),
+            }),
+            (Value::ServerError(error), _) if !matches!(error.code(), "ERR" | "NOPERM") => {
+                Err(refused(error))
+            }
+            _ => Ok(Role::CannotWait),
+        }
+    }
+
+    /// Before Redis 7.2, `WAIT 0` leaves out a replica that has not been asked about other
+    /// clients' latest writes.
+    async fn replica_answers(&mut self) -> Result<bool, Cause> {
+        let limit = (self.timeout / 2).clamp(Duration::from_millis(1), REPLICA_PATIENCE);
+        let count = self
+            .ask_one(&["WAIT", "1", &limit.as_millis().to_string()])
+            .await??;
+        Ok(count != Value::Int(0))
     }
 
     pub(super) async fn sentinel_view(&mut self, service: &str) -> Result<View, Cause> {
@@ -115,14 +151,22 @@ impl Scout {
         let answers = Value::Array(self.ask(&pipeline).await?)
             .extract_error()
             .map_err(refused)?;
-        let (primary, (host, port), replicas): (Fields, _, Vec<Fields>) =
+        let (primary, address, replicas): (Fields, _, Vec<Fields>) =
             redis::from_redis_value(answers).map_err(refused)?;
         let flagged = |fields: &Fields, flag| {
             fields
                 .get("flags")
                 .is_some_and(|flags| flags.contains(flag))
         };
-        let has_replica = replicas.iter().any(|replica| !flagged(replica, "down"));
+        let node = |replica: &Fields| {
+            Some((
+                replica.get("ip")?.clone(),
+                replica.get("port")?.parse().ok()?,
+            ))
+        };
+        let replicas = replicas.iter().filter(|replica| !flagged(replica, "down"));
+        let mut replicas: Vec<_> = replicas.filter_map(node).collect();
+        replicas.sort();
         Ok(View {
             epoch: primary
                 .get("config-epoch")
@@ -130,9 +174,8 @@ impl Scout {
                 .unwrap_or(0),
             failing_over: flagged(&primary, "failover") || flagged(&primary, "down"),
             shards: vec![Shard {
-                host,
-                port,
-                has_replica,
+                primary: address,
+                replicas,
                 slots: Vec::new(),
             }],
         })
@@ -140,10 +183,9 @@ impl Scout {
 
     /// `Ok(Err(_))` if the server answers, but not as a node of a working cluster.
     pub(super) async fn cluster_view(&mut self) -> Result<Result<View, Cause>, Cause> {
-        let mut values = self.ask(redis::pipe().cmd("CLUSTER").arg("SLOTS")).await?;
-        let ranges = match values.remove(0).extract_error() {
+        let ranges = match self.ask_one(&["CLUSTER", "SLOTS"]).await? {
             Ok(ranges) => ranges,
-            Err(error) => return Ok(Err(refused(error))),
+            Err(refusal) => return Ok(Err(refusal)),
         };
         let mut shards = Vec::<Shard>::new();
         for range in ranges.as_sequence().unwrap_or_default() {
@@ -152,7 +194,7 @@ impl Scout {
             };
             match shards
                 .iter_mut()
-                .find(|known| (&known.host, known.port) == (&shard.host, shard.port))
+                .find(|known| known.primary == shard.primary)
             {
                 Some(known) => known.slots.append(&mut shard.slots),
                 None => shards.push(shard),
@@ -172,7 +214,23 @@ impl Scout {
         let [first, last, primary, replicas @ ..] = range.as_sequence()? else {
             return None;
         };
-        let [host, port, ..] = primary.as_sequence()? else {
+        let mut replicas: Vec<_> = replicas
+            .iter()
+            .filter_map(|replica| self.node(replica))
+            .collect();
+        replicas.sort();
+        Some(Shard {
+            primary: self.node(primary)?,
+            replicas,
+            slots: vec![(
+                from_redis_value_ref(first).ok()?,
+                from_redis_value_ref(last).ok()?,
+            )],
+        })
+    }
+
+    fn node(&self, node: &Value) -> Option<Node> {
+        let [host, port, ..] = node.as_sequence()? else {
             return None;
         };
         let host = match (from_redis_value_ref::<String>(host), self.server.addr()) {
@@ -181,15 +239,7 @@ impl Scout {
             (_, ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. }) => host.clone(),
             _ => return None,
         };
-        Some(Shard {
-            host,
-            port: from_redis_value_ref(port).ok()?,
-            has_replica: !replicas.is_empty(),
-            slots: vec![(
-                from_redis_value_ref(first).ok()?,
-                from_redis_value_ref(last).ok()?,
-            )],
-        })
+        Some((host, from_redis_value_ref(port).ok()?))
     }
 }
 

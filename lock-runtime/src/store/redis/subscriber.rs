@@ -12,6 +12,7 @@ use redis::cluster_async::ClusterConnection;
 use redis::{Msg, ProtocolVersion, RedisResult};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::scout::Scout;
 use super::topology::Topology;
 use super::{Interests, Shared, link, script};
 use crate::protocol::{Cause, Trouble};
@@ -104,8 +105,8 @@ async fn open(
     attempt: usize,
 ) -> Result<(Tuner, BoxStream<'static, Msg>), Cause> {
     let timeout = shared.options.timeout;
+    let server = &topology.primaries[attempt % topology.primaries.len()].server;
     if band == Band::Classic {
-        let server = &topology.primaries[attempt % topology.primaries.len()].server;
         let connecting = async {
             redis::Client::open(server.clone())?
                 .get_async_pubsub()
@@ -116,6 +117,10 @@ async fn open(
             .split();
         return Ok((Tuner::Classic(sink), stream.boxed()));
     }
+    // A server that lacks RESP3 would quote the login, and redis-rs would log that.
+    Scout::new(server.clone(), timeout)
+        .ask_one(&["HELLO"])
+        .await??;
     let (pushes, mut pushed) = tokio::sync::mpsc::unbounded_channel();
     let builder = link::cluster_builder(&shared.address, topology, timeout);
     let connection = link::cluster(

@@ -2,23 +2,39 @@
 
 pub(super) use imp::Tls;
 
+/// The paths of PEM files.
+#[derive(Default, PartialEq, Eq)]
+pub(super) struct Files {
+    pub(super) ca: Option<String>,
+    pub(super) cert: Option<String>,
+    pub(super) key: Option<String>,
+}
+
+impl Files {
+    fn refuse(self) -> Result<(), String> {
+        if self == Self::default() {
+            return Ok(());
+        }
+        Err("the URL names a certificate but does not use TLS: start it with rediss".into())
+    }
+}
+
 #[cfg(feature = "tls")]
 mod imp {
     use redis::cluster::ClusterClientBuilder;
     use redis::{Client, ClientTlsConfig, ConnectionInfo, TlsCertificates};
+    use rustls::pki_types::CertificateDer;
+    use rustls::pki_types::pem::PemObject;
+
+    use super::Files;
 
     #[derive(Clone)]
     pub(crate) struct Tls(Option<TlsCertificates>);
 
     impl Tls {
-        pub(crate) fn load(
-            secure: bool,
-            ca: Option<String>,
-            cert: Option<String>,
-            key: Option<String>,
-        ) -> Result<Self, String> {
+        pub(in crate::store::redis) fn load(secure: bool, files: Files) -> Result<Self, String> {
             if !secure {
-                return super::refuse_files([ca, cert, key]).map(|()| Self(None));
+                return files.refuse().map(|()| Self(None));
             }
             // This fails only if the application has chosen its own provider, which then serves.
             #[allow(
@@ -26,13 +42,10 @@ mod imp {
                 reason = "ring lacks only post-quantum key exchange, and builds anywhere"
             )]
             let _ = rustls::crypto::ring::default_provider().install_default();
-            let read = |path: String| {
-                std::fs::read(&path).map_err(|error| format!("cannot read {path}: {error}"))
-            };
-            let client_tls = match (cert, key) {
+            let client_tls = match (files.cert, files.key) {
                 (Some(cert), Some(key)) => Some(ClientTlsConfig {
-                    client_cert: read(cert)?,
-                    client_key: read(key)?,
+                    client_cert: certificates("cert", &cert)?,
+                    client_key: read("key", &key)?,
                 }),
                 (None, None) => None,
                 _ => {
@@ -41,7 +54,7 @@ mod imp {
                     );
                 }
             };
-            let root_cert = ca.map(read).transpose()?;
+            let root_cert = files.ca.map(|ca| certificates("ca", &ca)).transpose()?;
             Ok(Self(Some(TlsCertificates {
                 client_tls,
                 root_cert,
@@ -64,6 +77,19 @@ mod imp {
                 .fold(builder, ClusterClientBuilder::certs)
         }
     }
+
+    /// The error leaves out the path, in case the key itself was put there.
+    fn read(option: &str, path: &str) -> Result<Vec<u8>, String> {
+        std::fs::read(path)
+            .map_err(|error| format!("cannot read the URL's `{option}` file: {error}"))
+    }
+
+    fn certificates(option: &str, path: &str) -> Result<Vec<u8>, String> {
+        let pem = read(option, path)?;
+        CertificateDer::from_pem_slice(&pem)
+            .map_err(|_| format!("the URL's `{option}` file has no certificate in PEM form"))?;
+        Ok(pem)
+    }
 }
 
 #[cfg(not(feature = "tls"))]
@@ -71,20 +97,17 @@ mod imp {
     use redis::ConnectionInfo;
     use redis::cluster::ClusterClientBuilder;
 
+    use super::Files;
+
     #[derive(Clone)]
     pub(crate) struct Tls;
 
     impl Tls {
-        pub(crate) fn load(
-            secure: bool,
-            ca: Option<String>,
-            cert: Option<String>,
-            key: Option<String>,
-        ) -> Result<Self, String> {
+        pub(in crate::store::redis) fn load(secure: bool, files: Files) -> Result<Self, String> {
             if secure {
                 return Err("rediss:// needs the `tls` feature of lock-runtime".into());
             }
-            super::refuse_files([ca, cert, key]).map(|()| Self)
+            files.refuse().map(|()| Self)
         }
 
         pub(crate) fn secure(&self, info: ConnectionInfo) -> Result<ConnectionInfo, String> {
@@ -94,12 +117,5 @@ mod imp {
         pub(crate) fn secure_cluster(&self, builder: ClusterClientBuilder) -> ClusterClientBuilder {
             builder
         }
-    }
-}
-
-fn refuse_files(files: [Option<String>; 3]) -> Result<(), String> {
-    match files {
-        [None, None, None] => Ok(()),
-        _ => Err("the URL names a certificate but does not use TLS: start it with rediss".into()),
     }
 }
