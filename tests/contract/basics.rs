@@ -1,7 +1,7 @@
 //! Taking a lock and letting it go, the defaults and the limits.
 
 use futures_util::future::try_join_all;
-use lock_runtime::{Config, Guard, Held, Lock, LockInfo, Ticket};
+use lock_runtime::{Config, Guard, Held, LockInfo, Ticket};
 
 use crate::support::*;
 

@@ -7,24 +7,10 @@ use tokio::sync::Notify;
 
 use crate::support::*;
 
-/// A call for "k" whose body has started and never ends.
-async fn running(client: &Client) -> impl Future + Send + use<> {
-    let started = std::sync::Arc::new(Notify::new());
-    let signal = started.clone();
-    let mut call = Box::pin(client.lock("k").wait(LONG).run(async move |held| {
-        signal.notify_one();
-        forever(held).await;
-    }));
-    tokio::select! {
-        result = &mut call => panic!("the call ended with {result:?}"),
-        () = started.notified() => call,
-    }
-}
-
 #[apply(every_store!)]
 async fn a_cancelled_body_keeps_its_lock_for_the_default_grace(t: Fixture) {
     for next in t.both() {
-        let call = running(&t.client).await;
+        let call = running(t.client.lock("k")).await;
         let next = start(next.lock("k").wait(LONG).run(async |_| Instant::now())).await;
         let cancelled = Instant::now();
         drop(call);
@@ -36,7 +22,7 @@ async fn a_cancelled_body_keeps_its_lock_for_the_default_grace(t: Fixture) {
 #[apply(every_store!)]
 async fn an_aborted_task_keeps_its_lock_for_the_grace_that_is_set(t: Fixture) {
     let t = t.with(|config| config.cancel_grace(ms(250))).await;
-    let task = tokio::spawn(running(&t.client).await.map(drop));
+    let task = tokio::spawn(running(t.client.lock("k")).await);
     let aborted = Instant::now();
     task.abort();
     t.until_all_free().await;

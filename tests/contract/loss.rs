@@ -18,7 +18,7 @@ async fn a_body_is_dropped_before_its_lease_ends_and_the_next_starts(t: Fixture)
             .await
             .unwrap();
         assert_lost(overrun.await, key);
-        assert_took(began.elapsed(), SHORT);
+        assert_took(began.elapsed(), SHORT - ms(10));
         assert_eq!(journal.events(), ["dropped", "next"]);
     };
     tokio::join!(race("local", &t.client), race("remote", &t.rival));

@@ -3,8 +3,23 @@
 //! A test's name ends in its store, so `cargo test --all-features --test contract ::cluster` runs one.
 //! The others are `::memory`, `::single`, `::sentinel` and `::tls`.
 
+mod admin;
+mod ambient;
 mod basics;
 mod cancellation;
+mod fences;
+mod first_free;
+mod keys;
+mod kinds;
+mod leaks;
+mod leases;
 mod loss;
+mod paused_clock;
+mod reentrancy;
+mod runtimes;
+mod several_holders;
+mod several_keys;
 mod support;
+mod telemetry;
+mod tickets;
 mod waiting;

@@ -89,6 +89,21 @@ impl Fixture {
         (client, proxy)
     }
 
+    /// The fewest of several tries, as the client's checks on the server pass the proxy too.
+    pub async fn round_trips_to_acquire(&self, lock: impl Fn(&Client) -> Lock) -> u64 {
+        let (client, proxy) = self.proxied_client().await;
+        // Lets each request arrive whole before its reply begins.
+        proxy.set_latency(ms(5));
+        let mut fewest = u64::MAX;
+        for _ in 0..5 {
+            let before = proxy.round_trips();
+            let guard = lock(&client).acquire().await.unwrap();
+            fewest = fewest.min(proxy.round_trips() - before);
+            guard.release().await.unwrap();
+        }
+        fewest
+    }
+
     /// A call's own client and another one, as a lock passes to each in a different way.
     pub fn both(&self) -> [&Client; 2] {
         [&self.client, &self.rival]

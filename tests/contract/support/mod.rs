@@ -10,7 +10,7 @@ pub use std::time::Duration;
 
 pub use asserts::*;
 pub use fixture::*;
-pub use lock_runtime::{Client, LockError, OnLost, current, distributed_lock};
+pub use lock_runtime::{Client, Lock, LockError, OnLost, current, distributed_lock};
 pub use macro_rules_attribute::apply;
 pub use probes::*;
 pub use stores::*;
@@ -68,7 +68,7 @@ pub fn seeded() -> fastrand::Rng {
 }
 
 /// Tasks that take `lock` without pause, until the set is dropped.
-pub fn crowd(lock: lock_runtime::Lock, tasks: u64) -> tokio::task::JoinSet<()> {
+pub fn crowd(lock: Lock, tasks: u64) -> tokio::task::JoinSet<()> {
     let callers = (0..tasks).map(|task| {
         let lock = lock.clone().wait(LONG);
         async move {
@@ -77,4 +77,17 @@ pub fn crowd(lock: lock_runtime::Lock, tasks: u64) -> tokio::task::JoinSet<()> {
         }
     });
     callers.collect()
+}
+
+/// A call whose body has started and never ends.
+pub async fn running(lock: Lock) -> impl Future<Output = Result<(), LockError>> + Send {
+    let (signal, started) = tokio::sync::oneshot::channel();
+    let mut call = Box::pin(lock.wait(LONG).run(async |held| {
+        signal.send(()).unwrap();
+        forever(held).await;
+    }));
+    tokio::select! {
+        result = &mut call => panic!("the call ended with {result:?}"),
+        _ = started => call,
+    }
 }

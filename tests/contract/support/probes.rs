@@ -42,10 +42,6 @@ impl Room {
         tokio::time::sleep(time).await;
     }
 
-    pub fn inside(&self) -> usize {
-        self.inside.load(SeqCst)
-    }
-
     pub fn peak(&self) -> usize {
         self.peak.load(SeqCst)
     }

@@ -1,0 +1,181 @@
+//! `shared` and `permits`.
+
+use futures_util::future::try_join_all;
+
+use crate::support::*;
+
+#[apply(every_store!)]
+async fn readers_run_together(t: Fixture) {
+    #[distributed_lock(key = "k", client = client, shared, wait_ms = 0)]
+    async fn read(client: &Client, meeting: &tokio::sync::Barrier) -> Result<(), LockError> {
+        meeting.wait().await;
+        Ok(())
+    }
+    let meeting = tokio::sync::Barrier::new(600);
+    let readers = t.both().repeat(300).into_iter();
+    try_join_all(readers.map(|client| read(client, &meeting)))
+        .await
+        .unwrap();
+    t.assert_all_free().await;
+}
+
+#[apply(every_store!)]
+async fn readers_and_a_writer_exclude_each_other(t: Fixture) {
+    for other in t.both() {
+        let (mine, theirs) = (t.client.lock("k"), other.lock("k").wait(NO_WAIT));
+        for (holder, refused) in [
+            (mine.clone(), theirs.clone().shared()),
+            (mine.clone(), theirs.clone().permits(2)),
+            (mine.clone().shared(), theirs.clone()),
+            (mine.permits(2), theirs),
+        ] {
+            let guard = holder.acquire().await.unwrap();
+            assert_busy(refused.acquire().await, "k");
+            guard.release().await.unwrap();
+        }
+    }
+}
+
+#[apply(every_store_threaded!)]
+async fn a_writer_is_alone_amid_readers(t: Fixture) {
+    let data = std::sync::Arc::new(tokio::sync::RwLock::new(()));
+    let mut random = seeded();
+    let tasks = t.both().repeat(5).into_iter().map(|client| {
+        let (lock, data, mut random) = (client.lock("k").wait(LONG), data.clone(), random.fork());
+        tokio::spawn(async move {
+            for _ in 0..20 {
+                let (lock, stay) = (lock.clone(), ms(random.u64(0..2)));
+                let write = async |_| (data.try_write().expect("not alone"), sleep(stay).await).1;
+                let read =
+                    async |_| (data.try_read().expect("beside a writer"), sleep(stay).await).1;
+                let done = match random.u8(0..4) {
+                    0 => lock.run(write).await,
+                    1 => lock.permits(2).run(read).await,
+                    _ => lock.shared().run(read).await,
+                };
+                done.unwrap();
+            }
+        })
+    });
+    try_join_all(tasks).await.unwrap();
+    t.assert_all_free().await;
+}
+
+#[apply(every_store!)]
+async fn each_reader_keeps_its_own_lease(t: Fixture) {
+    let pair = async |key, other: &Client| {
+        let long = t.client.lock(key).shared().lease(MINUTE).acquire().await;
+        let brief = other.lock(key).shared().lease(ms(100)).run(forever);
+        assert_lost(brief.await, key);
+        assert_fresh(t.time_left(key).await, MINUTE);
+        long.unwrap().release().await.unwrap();
+    };
+    tokio::join!(pair("local", &t.client), pair("remote", &t.rival));
+    t.until_all_free().await;
+}
+
+#[apply(every_store!)]
+async fn a_key_lasts_only_as_long_as_the_readers_that_remain(t: Fixture) {
+    for other in t.both() {
+        let long = t.client.lock("k").shared().acquire().await.unwrap();
+        let brief = other.lock("k").shared().lease(MINUTE).acquire().await;
+        long.release().await.unwrap();
+        until("it shrinks", async || {
+            t.time_left("k").await <= MINUTE + ms(2)
+        })
+        .await;
+        brief.unwrap().release().await.unwrap();
+    }
+}
+
+#[apply(every_store!)]
+async fn a_waiting_writer_holds_back_later_readers(t: Fixture) {
+    let reader = t.client.lock("k").shared();
+    let early = reader.clone().acquire().await.unwrap();
+    let writer = start(t.rival.lock("k").wait(LONG).acquire()).await;
+    t.until_waiting("k", 1).await;
+    let late = t.another_client().await.lock("k").shared();
+    assert_busy(late.wait(NO_WAIT).acquire().await, "k");
+    early.release().await.unwrap();
+    writer.await.unwrap().release().await.unwrap();
+}
+
+#[apply(every_store!)]
+async fn readers_behind_a_writer_that_gives_up_go_in(t: Fixture) {
+    let _early = t.client.lock("k").shared().acquire().await.unwrap();
+    let writer = tokio::spawn(t.rival.lock("k").wait(LONG).acquire());
+    t.until_waiting("k", 1).await;
+    let late = start(t.rival.lock("k").shared().wait(LONG).run(nothing)).await;
+    writer.abort();
+    late.await.unwrap();
+}
+
+#[apply(every_store!)]
+async fn a_writer_gets_its_turn_while_readers_keep_arriving(t: Fixture) {
+    let _readers = t.both().map(|client| crowd(client.lock("k").shared(), 4));
+    for writer in [&t.client, &t.another_client().await] {
+        t.until_taken("k").await;
+        writer.lock("k").wait(SLACK).run(nothing).await.unwrap();
+    }
+}
+
+#[apply(every_store!)]
+async fn a_reader_gets_its_turn_while_writers_keep_arriving(t: Fixture) {
+    let _writers = crowd(t.client.lock("k"), 4);
+    for reader in t.both() {
+        t.until_taken("k").await;
+        reader
+            .lock("k")
+            .shared()
+            .wait(SLACK)
+            .run(nothing)
+            .await
+            .unwrap();
+    }
+}
+
+#[apply(every_store!)]
+async fn permits_are_all_used_and_never_exceeded(t: Fixture) {
+    #[distributed_lock(key = "k", client = client, permits = 3, wait = LONG)]
+    async fn upload(client: &Client, room: &Room) -> Result<(), LockError> {
+        let _inside = room.enter();
+        until("the room has been full", async || room.peak() >= 3).await;
+        sleep(ms(3)).await;
+        Ok(())
+    }
+    let room = Room::default();
+    let calls = t.both().repeat(15).into_iter();
+    try_join_all(calls.map(|client| upload(client, &room)))
+        .await
+        .unwrap();
+    assert_eq!(room.peak(), 3);
+    t.assert_all_free().await;
+}
+
+#[apply(every_store!)]
+async fn a_permit_comes_back_with_its_release_or_its_lease(t: Fixture) {
+    let permit = |client: &Client| client.lock("k").permits(2).wait(LONG);
+    let began = Instant::now();
+    let released = permit(&t.rival).acquire().await.unwrap();
+    let _expiring = permit(&t.rival).lease(SHORT).acquire().await.unwrap();
+    let _third = permit(&t.client).acquire().await.unwrap();
+    assert_took(began.elapsed(), SHORT);
+
+    assert_busy(permit(&t.client).wait(NO_WAIT).acquire().await, "k");
+    let fourth = start(permit(&t.client).run(nothing)).await;
+    released.release().await.unwrap();
+    fourth.await.unwrap();
+}
+
+#[apply(every_store!)]
+async fn each_call_counts_all_holders_against_its_own_limit(t: Fixture) {
+    let lock = |client: &Client| client.lock("k").wait(NO_WAIT);
+    let reader = || lock(&t.client).shared().acquire();
+    let _readers = tokio::try_join!(reader(), reader()).unwrap();
+    // A client's second reader is announced in the background.
+    let refused = async || lock(&t.rival).permits(2).run(nothing).await.is_err();
+    until("both readers count", refused).await;
+    let _third = lock(&t.rival).permits(3).acquire().await.unwrap();
+    assert_busy(lock(&t.client).shared().permits(3).acquire().await, "k");
+    reader().await.unwrap().release().await.unwrap();
+}

@@ -1,0 +1,116 @@
+//! `lock_all`, and the attribute's `keys`.
+
+use futures_util::future::try_join_all;
+
+use crate::support::*;
+
+#[apply(every_store!)]
+async fn it_holds_each_key_once_and_is_named_after_the_first(t: Fixture) {
+    #[distributed_lock(keys = ["account:{from}", "account:{to}"], wait_ms = 0)]
+    async fn transfer(t: &Fixture, from: u32, to: u32) -> Result<Vec<String>, LockError> {
+        assert_eq!(current().unwrap().key(), format!("account:{from}"));
+        Ok(t.held_keys().await)
+    }
+    assert_eq!(
+        transfer(&t, 2, 1).await.unwrap(),
+        ["account:1", "account:2"]
+    );
+    assert_eq!(transfer(&t, 3, 3).await.unwrap(), ["account:3"]);
+    t.assert_all_free().await;
+}
+
+#[apply(every_store!)]
+async fn a_refused_call_names_the_taken_key_and_keeps_none(t: Fixture) {
+    for taken in ["a", "b", "c"] {
+        let guard = t.rival_takes(taken).await;
+        for wait in [NO_WAIT, ms(20)] {
+            let lock = t.client.lock_all(["c", "a", "b"]).hold_at_least(MINUTE);
+            assert_took(assert_busy(lock.wait(wait).run(nothing).await, taken), wait);
+            until("it keeps none", async || t.held_keys().await == [taken]).await;
+        }
+        guard.release().await.unwrap();
+    }
+}
+
+#[apply(every_store!)]
+async fn a_call_cancelled_while_it_waits_keeps_none(t: Fixture) {
+    let _guard = t.rival_takes("b").await;
+    let call = tokio::spawn(t.client.lock_all(["a", "b", "c"]).wait(LONG).run(nothing));
+    t.until_waiting("b", 1).await;
+    call.abort();
+    until("it keeps none", async || t.held_keys().await == ["b"]).await;
+}
+
+#[apply(every_store!)]
+async fn opposite_orders_and_duplicates_neither_deadlock_nor_overlap(t: Fixture) {
+    let room = Room::default();
+    let lists = [
+        &["a", "b"][..],
+        &["b", "a"],
+        &["b", "c", "b"],
+        &["c", "b", "a"],
+        &["b"],
+    ];
+    let callers = t.both().into_iter().flat_map(|client| {
+        lists
+            .map(|keys| client.lock_all(keys).wait(LONG))
+            .map(async |lock| {
+                for _ in 0..5 {
+                    lock.clone().run(|_| room.stay(ms(1))).await?;
+                }
+                Ok::<_, LockError>(())
+            })
+    });
+    try_join_all(callers).await.unwrap();
+    assert_eq!(room.peak(), 1);
+    t.until_all_free().await;
+}
+
+#[apply(every_store!)]
+async fn it_is_not_starved_by_callers_of_single_keys(t: Fixture) {
+    let _crowds = [("a", &t.rival), ("b", &t.client), ("c", &t.rival)]
+        .map(|(key, client)| crowd(client.lock(key), 3));
+    t.until_taken("c").await;
+    for _ in 0..3 {
+        let all = t.client.lock_all(["c", "b", "a"]).wait(SLACK * 2);
+        all.run(nothing).await.unwrap();
+    }
+}
+
+#[apply(every_store!)]
+async fn a_wait_longer_than_the_lease_still_ends_with_every_key(t: Fixture) {
+    let slow = t.rival.lock("b").lease(SHORT + ms(100)).acquire().await;
+    let all = t.client.lock_all(["a", "b"]).lease(SHORT).wait(LONG);
+    assert_eq!(all.run(|_| t.held_keys()).await.unwrap(), ["a", "b"]);
+    assert_lost_when_done(slow.unwrap().release().await, "b");
+}
+
+#[apply(every_store!)]
+async fn losing_one_key_loses_all(t: Fixture) {
+    let call = t.client.lock_all(["a", "b", "c"]).run(async |held| {
+        assert!(t.rival.force_release("b").await.unwrap());
+        forever(held).await;
+    });
+    assert_lost(call.await, "b");
+    t.until_all_free().await;
+
+    let guard = t.client.lock_all(["a", "b", "c"]).acquire().await.unwrap();
+    t.take_away("c").await;
+    assert_lost_when_done(guard.release().await, "c");
+    t.assert_all_free().await;
+}
+
+#[apply(every_store!)]
+async fn ten_thousand_keys_fit_in_one_call(t: Fixture) {
+    let guard = t.client.lock_all(0..10_000).acquire().await.unwrap();
+    t.assert_taken("0").await;
+    t.assert_taken("9999").await;
+    guard.release().await.unwrap();
+    t.assert_all_free().await;
+}
+
+#[apply(single_server!)]
+async fn free_keys_cost_one_round_trip(t: Fixture) {
+    let all = |client: &Client| client.lock_all(0..20);
+    assert_eq!(t.round_trips_to_acquire(all).await, 1);
+}

@@ -1,0 +1,94 @@
+//! What the tests and their workers share.
+
+pub use std::time::{Duration, Instant};
+
+pub use lock_runtime::{Client, Config, LockError, LockInfo, distributed_lock};
+pub use lock_testkit::{Parent, Server, Worker, eventually};
+use redis::aio::MultiplexedConnection;
+
+/// A wait that no passing test uses up.
+pub const LONG: Duration = Duration::from_secs(20);
+/// A lease that a test sits out, and that a loaded machine can still renew in time.
+pub const LEASE: Duration = ms(900);
+/// How late a loaded machine may make anything.
+pub const SLACK: Duration = ms(1000);
+
+pub const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// Has a long timeout, so that a stall of the machine is not an outage.
+pub fn config(url: &str) -> Config {
+    Config::new(url).timeout(LONG)
+}
+
+/// A worker's first steps: it connects the global client to its first argument, and waits for [`go`].
+pub async fn join_parent() -> Option<(Parent, &'static Client)> {
+    let parent = Parent::connect()?;
+    let client = lock_runtime::init(config(&parent.arg::<String>(0))).await;
+    parent.send("ready");
+    parent.recv_async().await;
+    Some((parent, client.unwrap()))
+}
+
+/// Starts workers together, once all have connected.
+pub fn go(workers: &[Worker]) {
+    workers.iter().for_each(|worker| worker.expect("ready"));
+    workers.iter().for_each(|worker| worker.send("go"));
+}
+
+/// A connection to the server, named by a worker's second argument, that has what the locks protect.
+pub async fn database(parent: &Parent) -> MultiplexedConnection {
+    let client = redis::Client::open(parent.arg::<String>(1)).unwrap();
+    let config = redis::AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(LONG))
+        .set_response_timeout(Some(LONG));
+    let connection = client.get_multiplexed_async_connection_with_config(&config);
+    connection.await.unwrap()
+}
+
+/// Seeded from `SEED`, or at random. A failing test shows the seed.
+pub fn seeded() -> fastrand::Rng {
+    let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..), |s| s.parse().unwrap());
+    println!("SEED={seed}");
+    fastrand::Rng::with_seed(seed)
+}
+
+/// A server of the test's own, and a client that watches its key "k".
+pub struct Stage {
+    pub server: Server,
+    pub client: Client,
+}
+
+impl Stage {
+    pub async fn new() -> Self {
+        let server = Server::start();
+        let client = Client::connect(config(&server.url())).await.unwrap();
+        Self { server, client }
+    }
+
+    pub async fn info(&self) -> Option<LockInfo> {
+        self.client.inspect("k").await.unwrap()
+    }
+
+    pub async fn holder_pids(&self) -> Vec<u32> {
+        let holders = self.info().await.into_iter().flat_map(|info| info.holders);
+        holders.map(|holder| holder.pid.unwrap()).collect()
+    }
+
+    pub async fn until_waiting(&self, processes: usize) {
+        let queued = async || self.info().await.unwrap().waiters == processes;
+        eventually("the waiters have queued", queued).await;
+    }
+
+    #[track_caller]
+    pub fn assert_no_keys(&self) {
+        assert_eq!(self.server.keys("*"), [""; 0]);
+    }
+}
+
+#[track_caller]
+pub fn assert_within(since: Instant, promised: Duration) {
+    let took = since.elapsed();
+    assert!(took < promised + SLACK, "took {took:?}, not {promised:?}");
+}
