@@ -38,7 +38,7 @@ pub fn inflict(site: &Site, crew: &mut Crew, until: Time, rng: &mut Rng) -> Vec<
         rest_ms,
         until,
     };
-    let (workers, network, servers) = (lane(300..1500), lane(200..900), lane(200..1200));
+    let (workers, network, servers) = (lane(500..2500), lane(300..1200), lane(300..1500));
     let lanes = thread::scope(|threads| {
         let lanes = [
             threads

@@ -125,7 +125,7 @@ impl Caller {
     async fn keep_calling(self: Arc<Self>, kind: Kind, mut rng: Rng) {
         while !self.is_stopping() {
             call::make(&self, Plan::draw(kind, self.orders.fate, &mut rng)).await;
-            if rng.u8(..10) == 0 {
+            if rng.u8(..25) == 0 {
                 sleep(ms(rng.u64(..400))).await;
             }
         }

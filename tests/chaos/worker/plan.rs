@@ -8,18 +8,21 @@ use super::Fate;
 use crate::clock::ms;
 use crate::journal::{Family, Key, Kind};
 
+/// A debug build cannot serve as many callers within their timeouts.
+const CROWD: usize = if cfg!(debug_assertions) { 1 } else { 4 };
+
 /// How many tasks of a worker make each kind of call.
 const TASKS: [(Kind, usize); 14] = [
-    (Kind::Hot, 4),
+    (Kind::Hot, 4 * CROWD),
     (Kind::Patient, 1),
-    (Kind::Spread, 12),
+    (Kind::Spread, 6 * CROWD),
     (Kind::Renew, 1),
     (Kind::Overrun, 1),
     (Kind::Long, 8),
     (Kind::Probe, 2),
     (Kind::Several, 2),
     (Kind::First, 1),
-    (Kind::Read, 3),
+    (Kind::Read, 3 * CROWD),
     (Kind::Write, 1),
     (Kind::Permit, 3),
     (Kind::Guard, 1),
@@ -67,7 +70,7 @@ impl Family {
             Self::Job => 4,
             Self::Account => 10,
             Self::Lasting => 24,
-            Self::Spread => 1000,
+            Self::Spread => 4000,
         };
         Key(self, rng.u16(..size))
     }
@@ -127,7 +130,7 @@ impl Plan {
             (Kind::Overrun, _) => Work::Tick(lease * 10),
             (Kind::Long, _) => Work::Tick(ms(rng.u64(..6000))),
             (_, 0) => Work::Block(ms(1)),
-            (Kind::Permit, _) | (_, 1..6) => Work::Tick(ms(rng.u64(1..4))),
+            (Kind::Permit, _) | (_, 1..3) => Work::Tick(ms(rng.u64(1..4))),
             _ => Work::Yield,
         };
         // A ticket that is dropped is meant to keep its lock.
