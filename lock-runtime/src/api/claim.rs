@@ -12,6 +12,7 @@ use crate::machine::{Call, Ending, Exit, Refusal, Status, Terms};
 use crate::time::Time;
 
 /// What one call to `run` or `acquire` asks of each key.
+#[derive(Clone, Copy)]
 pub(super) struct Attempt<'a> {
     pub(super) client: &'a Client,
     pub(super) terms: Terms,
@@ -19,8 +20,8 @@ pub(super) struct Attempt<'a> {
     pub(super) wait: Duration,
 }
 
-impl Attempt<'_> {
-    pub(super) fn engine(&self) -> &Engine {
+impl<'a> Attempt<'a> {
+    pub(super) fn engine(&self) -> &'a Engine {
         self.client.engine()
     }
 
@@ -28,7 +29,7 @@ impl Attempt<'_> {
         self.started + self.wait - self.engine().now()
     }
 
-    pub(super) fn claims(&self, calls: Vec<Arc<Call>>) -> Vec<Claim<'_>> {
+    pub(super) fn claims(&self, calls: Vec<Arc<Call>>) -> Vec<Claim<'a>> {
         calls
             .into_iter()
             .map(|call| Claim::new(self.engine(), call))
@@ -36,7 +37,7 @@ impl Attempt<'_> {
     }
 
     /// Waits for one key.
-    pub(super) async fn take(&self, key: &str, wait: Duration) -> Result<Claim<'_>, LockError> {
+    pub(super) async fn take(&self, key: &str, wait: Duration) -> Result<Claim<'a>, LockError> {
         let claim = Claim::new(self.engine(), self.engine().enter(key, self.terms, wait));
         match poll_fn(|cx| claim.poll(cx)).await {
             Ok(()) => Ok(claim),

@@ -208,6 +208,7 @@ impl Lock {
             floor: limits::span("a hold_at_least", self.hold_at_least)?,
             renew,
             custody,
+            gathers: false,
         };
         Ok((terms, self.wait.unwrap_or(config.wait)))
     }

@@ -1,17 +1,18 @@
 //! The public types, and the calls that they make into the engine.
 
 mod admin;
+mod all;
 mod ambient;
 mod claim;
 mod client;
 mod config;
 mod entry;
+mod first;
 mod guard;
 mod held;
 mod limits;
 mod lock;
 mod run;
-mod several;
 mod telemetry;
 mod ticket;
 

@@ -160,6 +160,12 @@ impl Engine {
         })
     }
 
+    pub(crate) fn step_up(&self, call: &Call) -> oneshot::Receiver<()> {
+        self.apply([&*call.key], Origin::Background, |state| {
+            state.table.step_up(call)
+        })
+    }
+
     /// Brings a key up to date without waiting for its timer.
     pub(crate) fn tick(&self, key: &str) {
         self.apply([key], Origin::Background, |state| state.table.tick_key(key));

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
-
 use super::asking::Asking;
 use super::call::{Call, Ending, Status};
 use super::context::Context;
-use super::holding::{Amended, Amendment, Exit};
+use super::holding::{Exit, Holding};
+use super::line::Line;
 use super::queue::{Queue, Waiter};
 use super::seat::{Lesson, Phase, Seat};
 use super::timing;
@@ -86,20 +85,16 @@ impl Key {
         }
     }
 
-    pub(super) fn amend(
-        &mut self,
-        call: &Call,
-        amendment: Amendment,
-        reply: oneshot::Sender<Amended>,
-        cx: &Context,
-    ) {
+    /// The seat that `call` sits in, unless its hold is over.
+    pub(super) fn seat_of(&mut self, call: &Call, now: Time) -> Option<(&mut Holding, &Line)> {
         if let Status::Held { token, until } = call.status()
-            && cx.now < until
+            && now < until
             && let Some(seat) = self.touch(token)
             && let Phase::Holding(holding) = &mut seat.phase
         {
-            holding.amend(call, amendment, reply, &seat.line, cx);
+            return Some((holding, &seat.line));
         }
+        None
     }
 
     pub(super) fn receive(

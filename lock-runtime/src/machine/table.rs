@@ -102,8 +102,23 @@ impl Table {
         amendment: Amendment,
     ) -> oneshot::Receiver<Amended> {
         let (reply, amended) = oneshot::channel();
-        self.update(&call.key, |key, cx| key.amend(call, amendment, reply, cx));
+        self.update(&call.key, |key, cx| {
+            if let Some((holding, line)) = key.seat_of(call, cx.now) {
+                holding.amend(call, amendment, reply, line, cx);
+            }
+        });
         amended
+    }
+
+    /// Answers once a call that gathers has the key to itself. A dropped sender means that the hold is over.
+    pub(crate) fn step_up(&mut self, call: &Call) -> oneshot::Receiver<()> {
+        let (reply, alone) = oneshot::channel();
+        self.update(&call.key, |key, cx| {
+            if let Some((holding, _)) = key.seat_of(call, cx.now) {
+                holding.step_up(call, reply);
+            }
+        });
+        alone
     }
 
     pub(crate) fn receive(&mut self, request: &Request, outcome: Outcome) {

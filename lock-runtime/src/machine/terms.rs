@@ -11,6 +11,8 @@ pub(crate) struct Terms {
     pub(crate) floor: Millis,
     pub(crate) renew: bool,
     pub(crate) custody: Custody,
+    /// The call wants several keys, and has a granted one to itself only once it has stepped up.
+    pub(crate) gathers: bool,
 }
 
 /// How much control the runtime has over the code that runs under the lock.
@@ -30,8 +32,25 @@ impl Terms {
         (self.mode, self.lease, self.floor) == (other.mode, other.lease, other.floor)
     }
 
-    /// Whether calls on these terms can sit in one seat together.
+    /// Whether a call on these terms needs no entry of its own in the store.
+    fn is_sociable(&self) -> bool {
+        self.floor == Millis::ZERO && self.custody != Custody::Guard
+    }
+
+    /// Whether calls on these terms can run in one seat together.
     pub(super) fn pools(&self) -> bool {
-        self.mode == Mode::Shared && self.floor == Millis::ZERO && self.custody != Custody::Guard
+        self.mode == Mode::Shared && self.is_sociable()
+    }
+
+    pub(super) fn sits_with(&self, other: &Self) -> bool {
+        self.pools() && other.pools() || self.gathers && other.gathers
+    }
+
+    /// These terms for a call that gathers several keys, if its kind can.
+    pub(crate) fn gathering(self) -> Self {
+        Self {
+            gathers: self.mode == Mode::Exclusive && self.is_sociable(),
+            ..self
+        }
     }
 }

@@ -163,6 +163,7 @@ fn draw_terms(latency: Duration, dice: &mut Dice) -> Terms {
         floor: Millis(dice.pick(&[0, 0, 0, 0, 0, 0, 30, 300])),
         renew: dice.chance(0.35),
         custody: dice.pick(&[Stoppable, Stoppable, Stoppable, Unstoppable, Guard]),
+        gathers: false,
     }
 }
 

@@ -40,8 +40,7 @@ impl Holding {
         line: &Line,
         cx: &Context,
     ) {
-        let mut users = self.users.iter_mut();
-        let Some(user) = users.find(|user| user.call.id == call.id && !user.lost) else {
+        let Some(user) = self.user_mut(call) else {
             return;
         };
         if let Some(lease) = amendment.lease {

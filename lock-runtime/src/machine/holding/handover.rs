@@ -1,7 +1,7 @@
 //! When a seat may pass to the next call without asking the store.
 
 use super::Holding;
-use super::user::User;
+use super::user::{Stage, User};
 use crate::machine::context::Context;
 use crate::machine::line::Line;
 use crate::machine::queue::Waiter;
@@ -22,7 +22,7 @@ impl Holding {
     ) -> bool {
         let has_room = match self.users.first() {
             None => self.resting <= cx.now || terms.pools() && self.mode == Mode::Shared,
-            Some(user) => user.terms.pools() && terms.pools() && self.users.len() < POOL_SIZE,
+            Some(user) => user.terms.sits_with(terms) && self.users.len() < POOL_SIZE,
         };
         let asked_for = self.mode == terms.mode && self.fresh == Some((terms.lease, terms.floor));
         has_room && (asked_for && self.claimed || self.can_pass_to(terms, writer_waits, cx))
@@ -64,6 +64,11 @@ impl Holding {
             lease_ends: lease_starts + terms.lease.span(),
             stops: cx.safe_until(lease_starts, terms.lease),
             lost: false,
+            stage: if terms.gathers {
+                Stage::Gathering
+            } else {
+                Stage::Running
+            },
         };
         cx.tell(user.call.clone(), self.status_of(&user, line));
         self.users.push(user);

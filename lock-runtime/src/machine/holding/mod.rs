@@ -1,6 +1,7 @@
 //! A granted seat: who sits in it, and for how long it can be relied on.
 
 mod amendment;
+mod company;
 mod handover;
 mod upkeep;
 mod user;
@@ -119,6 +120,11 @@ impl Holding {
             Some(user) if !user.call.has_started() => user.seated + timing::TAKE_UP,
             _ => Time::ZERO,
         }
+    }
+
+    fn user_mut(&mut self, call: &Call) -> Option<&mut User> {
+        let mut users = self.users.iter_mut();
+        users.find(|user| user.call.id == call.id && !user.lost)
     }
 
     fn status_of(&self, user: &User, line: &Line) -> Status {

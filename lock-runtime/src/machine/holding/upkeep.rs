@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Holding;
-use super::user::User;
+use super::user::{Stage, User};
 use crate::machine::context::Context;
 use crate::machine::line::Line;
 use crate::machine::{Ending, Status, timing};
@@ -56,6 +56,9 @@ impl Holding {
                 continue;
             }
             user.lost = true;
+            if let Stage::Ready(_) = user.stage {
+                user.stage = Stage::Gathering;
+            }
             self.amendments
                 .retain(|pending| pending.call != user.call.id);
             cx.tell(user.call.clone(), Status::Lost { token: line.token });
@@ -79,6 +82,7 @@ impl Holding {
         cx: &mut Context,
     ) -> Time {
         self.fresh = None;
+        self.start_next(cx.now);
         // A reader that has finished does not wait out the grace of another.
         let stays = !self.users.is_empty() || self.resting > cx.now;
         if let Some(departure) = self.departure.take_if(|_| stays) {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::oneshot;
+
 use crate::machine::{Call, Terms};
 use crate::time::Time;
 
@@ -15,6 +17,15 @@ pub(super) struct User {
     /// `lease_ends`, less the margin.
     pub(super) stops: Time,
     pub(super) lost: bool,
+    pub(super) stage: Stage,
+}
+
+#[derive(Debug)]
+pub(super) enum Stage {
+    /// It waits for other keys, and so shuts no one out yet.
+    Gathering,
+    Ready(oneshot::Sender<()>),
+    Running,
 }
 
 impl User {

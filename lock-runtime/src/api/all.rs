@@ -1,0 +1,143 @@
+//! `lock_all`, built from calls for single keys.
+
+use std::future::poll_fn;
+use std::time::Duration;
+
+use super::claim::{Attempt, Claim};
+use super::held::amend;
+use crate::LockError;
+use crate::machine::{Amendment, Refusal};
+use crate::time::Time;
+
+/// Keys taken this long before the body starts are confirmed, and their leases started again.
+const STAGGER: Duration = Duration::from_millis(50);
+
+/// How long a call that has gathered its keys lets them idle behind other local calls.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+impl<'a> Attempt<'a> {
+    /// Takes every one of the sorted `keys`.
+    pub(super) async fn take_all(mut self, keys: &[&str]) -> Result<Vec<Claim<'a>>, LockError> {
+        if keys.len() > 1 && !self.wait.is_zero() {
+            self.terms = self.terms.gathering();
+        }
+        loop {
+            let mut claims = Vec::with_capacity(keys.len());
+            match self.take_and_start(keys, &mut claims).await {
+                Ok(true) => return Ok(claims),
+                // Local bodies are long, so sharing seats gains nothing and would starve other processes.
+                Ok(false) => self.terms.gathers = false,
+                // An early key's lease can run out during the wait for a later one.
+                Err(LockError::Lost { .. }) if !self.wait_left().is_zero() => {}
+                Err(error @ LockError::Unavailable { .. }) => return Err(error),
+                Err(error) => {
+                    Claim::roll_back(claims).await;
+                    return Err(error);
+                }
+            }
+            Claim::roll_back(claims).await;
+        }
+    }
+
+    /// Returns whether the body may start.
+    async fn take_and_start(
+        &self,
+        keys: &[&str],
+        claims: &mut Vec<Claim<'a>>,
+    ) -> Result<bool, LockError> {
+        let Some(first_taken) = self.take_in_order(keys, claims).await? else {
+            return Ok(true);
+        };
+        let fresh_at = self.refresh(claims, first_taken).await?;
+        if self.terms.gathers {
+            tokio::select! {
+                biased;
+                alone = self.step_up(claims) => alone?,
+                () = async { self.engine().sleep(PATIENCE.min(self.wait_left())).await } => return Ok(false),
+            }
+            self.refresh(claims, fresh_at).await?;
+        }
+        Ok(true)
+    }
+
+    /// Waits only while it holds nothing but earlier keys, so no two calls can wait for each other,
+    /// and it waits in each key's own queue, so single-key callers cannot starve it.
+    /// Returns when the first key was taken.
+    async fn take_in_order(
+        &self,
+        keys: &[&str],
+        claims: &mut Vec<Claim<'a>>,
+    ) -> Result<Option<Time>, LockError> {
+        let mut first_taken = None;
+        let mut reach = keys.len();
+        while let rest @ [_, ..] = &keys[claims.len()..] {
+            let promising = rest
+                .iter()
+                .take(reach)
+                .take_while(|key| !self.engine().is_contended(key));
+            let (promising, before) = (promising.count(), claims.len());
+            if promising > 1 {
+                let refusal = self.try_together(&rest[..promising], claims).await;
+                // A run of taken keys must not make this quadratic.
+                reach = (claims.len() - before + 1) * 2;
+                match refusal {
+                    None => {}
+                    Some(Refusal::Busy) if !self.wait_left().is_zero() => {
+                        if claims.len() > before {
+                            first_taken.get_or_insert(self.engine().now());
+                        }
+                        claims.push(self.take(keys[claims.len()], self.wait_left()).await?);
+                    }
+                    Some(refusal) => return Err(self.refused(keys[claims.len()], refusal)),
+                }
+            } else {
+                claims.push(self.take(rest[0], self.wait_left()).await?);
+            }
+            first_taken.get_or_insert(self.engine().now());
+        }
+        Ok(first_taken)
+    }
+
+    /// Tries `keys` in one round trip, and keeps those before the first refusal.
+    async fn try_together(&self, keys: &[&str], claims: &mut Vec<Claim<'a>>) -> Option<Refusal> {
+        let mut tries = self
+            .claims(self.engine().enter_each(keys, self.terms, Duration::ZERO))
+            .into_iter();
+        while let Some(claim) = tries.next() {
+            match poll_fn(|cx| claim.poll(cx)).await {
+                Ok(()) => claims.push(claim),
+                Err(refusal @ Refusal::Busy) if self.wait_left().is_zero() => {
+                    Claim::roll_back(tries.collect()).await;
+                    return Some(refusal);
+                }
+                Err(refusal) => return Some(refusal),
+            }
+        }
+        None
+    }
+
+    /// Has each key to itself, in order for the same reason.
+    async fn step_up(&self, claims: &[Claim<'_>]) -> Result<(), LockError> {
+        for Claim { call, .. } in claims {
+            let alone = self.engine().step_up(call).await;
+            alone.map_err(|_| LockError::lost(&call.key, false))?;
+        }
+        Ok(())
+    }
+
+    /// Starts the leases again if `since` is long ago, and returns when they started.
+    async fn refresh(&self, claims: &[Claim<'_>], since: Time) -> Result<Time, LockError> {
+        let now = self.engine().now();
+        if claims.len() < 2 || now - since <= STAGGER.min(self.terms.lease.span() / 10) {
+            return Ok(since);
+        }
+        let afresh = Amendment {
+            lease: Some(self.terms.lease),
+            floor: Some(self.terms.floor),
+            fence: None,
+        };
+        let calls = claims.iter().map(|claim| &claim.call);
+        amend(self.engine(), calls, afresh).await?;
+        Ok(now)
+    }
+}

@@ -1,0 +1,55 @@
+//! `lock_first`, built from calls for single keys.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use super::claim::{Attempt, Claim};
+use crate::LockError;
+use crate::machine::Refusal;
+
+impl Attempt<'_> {
+    /// Takes the first of `keys` that is free, else the first to come free. Returns its place in `keys`.
+    pub(super) async fn take_first(
+        &self,
+        keys: &[&str],
+        shown: &str,
+    ) -> Result<(usize, Claim<'_>), LockError> {
+        let mut failure = None;
+        // One script can take the first free key of a server. On a cluster it takes a round to find it.
+        let mut open: Vec<usize> = (0..keys.len()).collect();
+        while !open.is_empty() {
+            let names: Vec<_> = open.iter().map(|&at| keys[at]).collect();
+            let picks = self.claims(self.engine().pick(&names, self.terms));
+            for (at, claim) in std::mem::take(&mut open).into_iter().zip(picks) {
+                match poll_fn(|cx| claim.poll(cx)).await {
+                    Ok(()) => return Ok((at, claim)),
+                    Err(Refusal::Busy) => {}
+                    Err(Refusal::Skipped) => open.push(at),
+                    Err(unavailable) => failure = Some(unavailable),
+                }
+            }
+        }
+        let wait = self.wait_left();
+        if wait.is_zero() {
+            return Err(self.refused(shown, failure.unwrap_or(Refusal::Busy)));
+        }
+
+        let mut claims = self.claims(self.engine().enter_each(keys, self.terms, wait));
+        let won = poll_fn(|cx| {
+            let mut verdict = Poll::Ready(Err(Refusal::Busy));
+            for (at, claim) in claims.iter().enumerate() {
+                match claim.poll(cx) {
+                    Poll::Ready(Ok(())) => return Poll::Ready(Ok(at)),
+                    Poll::Ready(Err(Refusal::Busy)) => {}
+                    Poll::Ready(Err(refusal)) => verdict = verdict.map(|_| Err(refusal)),
+                    Poll::Pending => verdict = Poll::Pending,
+                }
+            }
+            verdict
+        });
+        match won.await {
+            Ok(at) => Ok((at, claims.swap_remove(at))),
+            Err(refusal) => Err(self.refused(shown, refusal)),
+        }
+    }
+}
