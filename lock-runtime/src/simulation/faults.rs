@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::ms;
+use super::network::LATEST;
 use super::server::query;
 use super::world::{Event, Local, World};
 use crate::protocol::{Op, Parting};
@@ -20,21 +21,20 @@ pub(super) enum Fault {
     Bury(usize),
     Unsubscribe,
     ForceRelease,
+    /// Comes just after a write that no replica has.
     Failover,
 }
 
 impl World {
     pub(super) fn plan_faults(&mut self) {
-        use Fault::{Failover, ForceRelease, Kill, Pause, Unsubscribe};
+        use Fault::{ForceRelease, Kill, Pause, Unsubscribe};
         if self.plan.storm.is_zero() {
             return;
         }
         let mut faults = self.dice.some_of(&[Pause, Kill, Unsubscribe, ForceRelease]);
         faults.truncate(self.dice.below(5));
-        faults.extend(self.plan.replicated.then_some(Failover));
         for fault in faults {
-            let most = if matches!(fault, Failover) { 20 } else { 4 };
-            for _ in 0..=self.dice.below(most) {
+            for _ in 0..=self.dice.below(4) {
                 let delay = self.dice.up_to(self.plan.storm);
                 self.after(delay, Event::Fault(fault));
             }
@@ -90,7 +90,7 @@ impl World {
         self.waits.forget(victim);
         self.referee.forget(victim);
         // By then its last request has arrived, however late.
-        let mourning = ms(1600);
+        let mourning = LATEST + ms(100);
         self.disturb(mourning);
         self.after(mourning, Event::Fault(Fault::Bury(victim)));
         self.spawn();

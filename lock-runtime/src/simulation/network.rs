@@ -4,13 +4,14 @@
 
 use std::time::Duration;
 
+use super::faults::Fault;
 use super::ms;
 use super::world::{Event, Local, World};
 use crate::protocol::{Fate, News, Op, Outcome, Replicas, Request, Trouble};
 use crate::time::Time;
 
 /// Longer than a waiter's life and than every lease but the long one.
-const LATEST: Duration = ms(1500);
+pub(super) const LATEST: Duration = ms(1500);
 
 /// A batch on its way to the server.
 #[derive(Clone, Debug)]
@@ -20,6 +21,13 @@ pub(super) struct Flight {
     times_out: Time,
     /// Otherwise its connection is gone, and no reply goes back.
     awaited: bool,
+}
+
+/// One direction of a process's link is down, so its retries fail too. Messages still arrive.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Outage {
+    requests_until: Time,
+    replies_until: Time,
 }
 
 impl World {
@@ -39,7 +47,7 @@ impl World {
         delay
     }
 
-    fn goes_wrong(&mut self, weight: f64) -> bool {
+    pub(super) fn goes_wrong(&mut self, weight: f64) -> bool {
         let wrong = self.age() < self.plan.storm && self.dice.chance(self.plan.fault_rate * weight);
         if wrong {
             self.disturb(Duration::ZERO);
@@ -59,7 +67,11 @@ impl World {
             times_out: self.now + self.plan.settings.timeout,
             awaited: true,
         };
-        if !self.goes_wrong(0.6) {
+        if self.goes_wrong(0.15) {
+            self.start_outage(from);
+        }
+        let link_is_up = self.processes[from].outage.requests_until <= self.now;
+        if link_is_up && !self.goes_wrong(0.6) {
             let delay = self.delay_of(&flight);
             return self.after(delay, Event::Arrival(flight));
         }
@@ -67,7 +79,7 @@ impl World {
         let fate = self.dice.pick(&fates);
         self.break_off(&flight, fate);
         if fate == Fate::Unknown {
-            for _ in 0..self.dice.below(3) {
+            for _ in 0..self.dice.pick(&[0, 0, 1, 2]) {
                 let stray = Flight {
                     awaited: false,
                     ..flight.clone()
@@ -75,6 +87,16 @@ impl World {
                 let delay = self.lateness();
                 self.after(delay, Event::Arrival(stray));
             }
+        }
+    }
+
+    fn start_outage(&mut self, process: usize) {
+        let until = self.now + self.lateness();
+        let outage = &mut self.processes[process].outage;
+        if self.dice.chance(0.5) {
+            outage.requests_until = until;
+        } else {
+            outage.replies_until = until;
         }
     }
 
@@ -95,7 +117,7 @@ impl World {
         self.publish();
         if !flight.awaited {
             return;
-        } else if self.goes_wrong(0.4) {
+        } else if self.now < self.processes[*from].outage.replies_until || self.goes_wrong(0.4) {
             let fate = self.dice.pick(&[Fate::Over, Fate::Unknown]);
             return self.break_off(&flight, fate);
         }
@@ -114,6 +136,10 @@ impl World {
         if !self.plan.replicated {
             Replicas::NotNeeded
         } else if batch.iter().all(first_release) || self.goes_wrong(1.0) {
+            if self.goes_wrong(1.0) {
+                let delay = self.dice.up_to(self.plan.latency * 2);
+                self.after(delay, Event::Fault(Fault::Failover));
+            }
             Replicas::Unacknowledged
         } else {
             self.server.replicate();

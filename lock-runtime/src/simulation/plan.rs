@@ -71,7 +71,9 @@ impl Plan {
     pub(super) fn draw(dice: &mut Dice) -> Self {
         let latency = dice.pick(&[Duration::from_micros(100), ms(1), ms(1), ms(8)]);
         let longest_body = dice.pick(&[ms(4), ms(20), ms(80), ms(400)]);
-        let storm = (longest_body * dice.pick(&[0, 15, 40, 40])).min(ms(4000));
+        let storm = dice
+            .pick(&[ms(0), longest_body * 15, longest_body * 40, ms(3000)])
+            .min(ms(6000));
         let calm = longest_body * dice.pick(&[5, 5, 30]);
         Self {
             processes: 1 + dice.below(4),
@@ -86,7 +88,7 @@ impl Plan {
             replicated: dice.chance(0.25),
             has_pubsub: dice.chance(0.85),
             storm,
-            fault_rate: dice.pick(&[0.01, 0.1, 0.4]),
+            fault_rate: dice.pick(&[0.03, 0.1, 0.3]),
             length: storm + calm,
             longest_rest: longest_body * dice.pick(&[0, 1, 8]),
             longest_body,
@@ -109,6 +111,7 @@ impl Plan {
         for terms in &mut self.terms {
             terms.floor = Millis::ZERO;
         }
+        self.storm = self.storm.min(ms(200));
         self.length = self.storm + self.longest_wait() * 2;
         self
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::dice::Dice;
 use super::faults::Fault;
 use super::ms;
-use super::network::Flight;
+use super::network::{Flight, Outage};
 use super::plan::{Plan, SHORT_LEASE};
 use super::referee::Referee;
 use super::server::Server;
@@ -41,6 +41,7 @@ pub(super) struct World {
 pub(super) struct Process {
     pub(super) table: Table,
     pub(super) subscribed: bool,
+    pub(super) outage: Outage,
     /// `Time::NEVER` once it is killed.
     pub(super) paused_until: Time,
     alarm: Time,
@@ -100,6 +101,7 @@ impl World {
         self.processes.push(Process {
             table: Table::new(self.plan.settings),
             subscribed: false,
+            outage: Outage::default(),
             paused_until: Time::ZERO,
             alarm: Time::NEVER,
         });

@@ -1,5 +1,7 @@
 //! `lock.lua` on a real server, behind the store's own encoding, with a clock that stands still.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lock_testkit::Server;
@@ -7,7 +9,7 @@ use redis::{Arg, Connection, Script, TypedCommands, Value};
 
 use super::names::Names;
 use super::{Answer, CLIENTS, script};
-use crate::protocol::Request;
+use crate::protocol::{Op, Reply, Request};
 
 const SOURCE: &str = concat!(
     include_str!("clock.lua"),
@@ -21,6 +23,8 @@ pub(super) struct Lua {
     script: Script,
     commands: Connection,
     messages: Connection,
+    /// Each key's last fence number.
+    fences: HashMap<Arc<str>, u64>,
     _server: Server,
 }
 
@@ -49,11 +53,13 @@ impl Lua {
             script,
             commands,
             messages,
+            fences: HashMap::new(),
             _server: server,
         }
     }
 
     pub(super) fn clear(&mut self) {
+        self.fences.clear();
         redis::cmd("FLUSHALL").exec(&mut self.commands).unwrap();
     }
 
@@ -100,7 +106,28 @@ impl Lua {
                 script::decode_message(&payload, &names).unwrap(),
             ))
         });
-        let replies = script::decode(batch, &value).map(Result::unwrap);
-        Answer::new(batch, replies.collect(), messages.collect())
+        let messages = messages.collect();
+        let replies: Vec<_> = script::decode(batch, &value).map(Result::unwrap).collect();
+        self.check_fences(batch, &replies);
+        Answer::new(batch, replies, messages)
+    }
+
+    /// The stores draw different numbers, so the script's are checked by themselves.
+    fn check_fences(&mut self, batch: &[Request], replies: &[Reply]) {
+        for (request, reply) in batch.iter().zip(replies) {
+            if let Op::Keep {
+                fence: at_least, ..
+            } = request.op
+                && let Reply::Held {
+                    fence: Some(fence), ..
+                } = *reply
+            {
+                let last = self.fences.insert(request.key.clone(), fence);
+                assert!(
+                    Some(fence) > last && Some(fence) >= at_least,
+                    "{fence} after {last:?} for {request:?}"
+                );
+            }
+        }
     }
 }

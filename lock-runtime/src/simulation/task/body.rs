@@ -10,6 +10,7 @@ use super::{Prompt, Stage, Task};
 use crate::machine::{Amended, Amendment, Call, Custody, Exit, Status};
 use crate::protocol::{Op, Parting};
 use crate::simulation::ms;
+use crate::simulation::network::LATEST;
 use crate::simulation::referee::{Stake, Tenure};
 use crate::simulation::server::query;
 use crate::simulation::world::{Event, World};
@@ -75,8 +76,14 @@ impl World {
     }
 
     fn work(&mut self, id: usize, task: &Task) -> Time {
-        self.after(task.job.body, self.event_for(id, Prompt::Poll));
-        self.now + task.job.body
+        let mut span = task.job.body;
+        // A body that drags on finds out what its lease is really worth.
+        if self.goes_wrong(1.0) {
+            span += self.dice.up_to(LATEST);
+            self.disturb(span);
+        }
+        self.after(span, self.event_for(id, Prompt::Poll));
+        self.now + span
     }
 
     pub(super) fn poll_body(&mut self, id: usize, task: &Task, mut body: Body) -> Stage {
