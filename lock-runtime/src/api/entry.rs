@@ -79,20 +79,13 @@ pub async fn enter(lock: Lock) -> Result<Entered, LockError> {
     } = taken.inspect_err(|error| report.fail(error))?;
     report.granted();
 
-    let fence = match (&parts[..], &outer) {
-        ([part], Some(outer)) if part.borrowed => outer.find(client, &part.call.key),
-        _ => None,
-    };
-    let fence = fence.map_or_else(OnceLock::new, |(lender, _)| {
-        lender.fence_cell().clone().into()
-    });
     let hold = Hold {
         client: client.clone(),
         parts,
         index,
         mode: terms.mode,
         outer,
-        fence,
+        fence: OnceLock::new(),
     };
     Ok(Entered {
         held: Held(Arc::new(hold)),

@@ -26,7 +26,7 @@ pub(super) struct Hold {
     pub(super) mode: Mode,
     /// The lock around the body that took this one.
     pub(super) outer: Option<Held>,
-    pub(super) fence: OnceLock<Arc<OnceCell<u64>>>,
+    pub(super) fence: OnceLock<Box<OnceCell<u64>>>,
 }
 
 /// One key of a hold.
@@ -68,15 +68,19 @@ impl Held {
     ///
     /// `Lost` if the hold is over, and `Unavailable` if Redis does not answer in time.
     pub async fn fence(&self) -> Result<u64, LockError> {
-        let fence = self.fence_cell().get_or_try_init(async || {
+        // An inner call has its lender's number, which is drawn for all of the lender's keys.
+        let lenders = std::iter::successors(self.lender(), |held| held.lender());
+        let owner = lenders.last().unwrap_or(self);
+        let cell = owner.0.fence.get_or_init(Box::default);
+        let fence = cell.get_or_try_init(async || {
             let draw = |at_least| {
-                self.amend(Amendment {
+                owner.amend(Amendment {
                     fence: Some(at_least),
                     ..Amendment::default()
                 })
             };
             let fence = draw(0).await?;
-            if self.0.parts.len() > 1 {
+            if owner.0.parts.len() > 1 {
                 // Each key's next holder must get a number above the highest.
                 draw(fence).await?;
             }
@@ -125,8 +129,13 @@ impl Held {
             .map(|part| &part.call)
     }
 
-    pub(super) fn fence_cell(&self) -> &Arc<OnceCell<u64>> {
-        self.0.fence.get_or_init(Arc::default)
+    /// The outer hold that this one's only key is borrowed from.
+    fn lender(&self) -> Option<&Self> {
+        let [Part { borrowed: true, .. }] = &self.0.parts[..] else {
+            return None;
+        };
+        let (lender, _) = self.0.outer.as_ref()?.find(&self.0.client, self.key())?;
+        Some(lender)
     }
 
     pub(super) async fn amend(&self, amendment: Amendment) -> Result<u64, LockError> {

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
+use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -21,7 +22,7 @@ pub(super) struct OnMemory {
     engine: Weak<Engine>,
     store: Mutex<Memory>,
     /// Dropping a sender calls its alarm off.
-    alarms: Mutex<HashMap<String, (Time, oneshot::Sender<()>)>>,
+    alarms: Mutex<HashMap<String, ((Time, ThreadId), oneshot::Sender<()>)>>,
 }
 
 impl Engine {
@@ -95,14 +96,16 @@ impl OnMemory {
 
     fn set_alarm(&self, key: &str, due: Time, now: Time) -> Option<Alarm> {
         let mut alarms = self.alarms.lock();
+        // The thread that set an alarm may be blocked before it has started, so another sets its own.
+        let setting = (due, thread::current().id());
         if due == Time::NEVER {
             alarms.remove(key);
             return None;
-        } else if alarms.get(key).is_some_and(|(set_for, _)| *set_for == due) {
+        } else if alarms.get(key).is_some_and(|(set, _)| *set == setting) {
             return None;
         }
         let (sender, called_off) = oneshot::channel();
-        alarms.insert(key.to_owned(), (due, sender));
+        alarms.insert(key.to_owned(), (setting, sender));
         Some(Alarm {
             engine: self.engine.clone(),
             key: key.to_owned(),
