@@ -44,6 +44,7 @@ pub(super) struct Monitor {
 struct Watched {
     replication: Replication,
     reported: bool,
+    outage: Option<Cause>,
 }
 
 #[derive(Clone, Copy)]
@@ -100,7 +101,10 @@ impl Monitor {
             if let Err(cause) = self.step().await {
                 tracing::debug!(%cause, "a Redis server did not report its state");
             }
-            published.send_replace(self.topology());
+            // Until a new primary has reported, requests would wait for replicas that it may not have.
+            if self.knows_enough() {
+                published.send_replace(self.topology());
+            }
         }
     }
 
@@ -120,7 +124,9 @@ impl Monitor {
         };
         self.dispatch();
         for primary in &mut self.topology.primaries {
-            primary.replicated = self.watched[&name(&primary.server)].replication.required;
+            let watched = &self.watched[&name(&primary.server)];
+            primary.replicated = watched.replication.required;
+            primary.outage = watched.outage.clone();
         }
         result
     }
@@ -190,6 +196,7 @@ impl Monitor {
             let primaries = servers.into_iter().map(|server| Primary {
                 server,
                 replicated: true,
+                outage: None,
             });
             self.topology.primaries = primaries.collect();
         }
@@ -221,7 +228,10 @@ impl Monitor {
         }
         match role {
             // The other shards still serve.
-            _ if is_cluster => Ok(()),
+            role if is_cluster => {
+                watched.outage = role.err();
+                Ok(())
+            }
             Ok(Role::Replica) => Err(refused(format!(
                 "{name} is a replica, and locks need the primary"
             ))),
@@ -274,6 +284,7 @@ impl Monitor {
         let watched = Watched {
             replication: Replication::new(last_live),
             reported: false,
+            outage: None,
         };
         self.watched.insert(name(&scout.server), watched);
         self.send(scout, Errand::Role, false);

@@ -9,7 +9,7 @@ use redis::{ConnectionAddr, ConnectionInfo, Pipeline, Value, from_redis_value_re
 
 use super::link;
 use super::script::Refused;
-use crate::protocol::Cause;
+use crate::protocol::{Cause, Trouble};
 
 /// The longest that a server with no `ROLE` gets to hear from a replica.
 const REPLICA_PATIENCE: Duration = Duration::from_millis(250);
@@ -75,10 +75,22 @@ impl Scout {
     }
 
     pub(super) async fn ask(&mut self, pipeline: &Pipeline) -> Result<Vec<Value>, Cause> {
-        let mut connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => link::server(&self.server, self.timeout).await?,
-        };
+        if let Some(connection) = self.connection.take() {
+            match self.ask_on(connection, pipeline).await {
+                // A connection that has closed says nothing about the server.
+                Err(cause) if !cause.is::<Trouble>() => {}
+                answer => return answer,
+            }
+        }
+        let connection = link::server(&self.server, self.timeout).await?;
+        self.ask_on(connection, pipeline).await
+    }
+
+    async fn ask_on(
+        &mut self,
+        mut connection: MultiplexedConnection,
+        pipeline: &Pipeline,
+    ) -> Result<Vec<Value>, Cause> {
         let asking = connection.req_packed_commands(pipeline, 0, pipeline.len());
         let values = link::within(self.timeout * 2, asking).await?;
         self.connection = Some(connection);

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use redis::ConnectionInfo;
 use redis::cluster_routing::Slot;
 
+use crate::protocol::Cause;
+
 #[derive(Clone, Default)]
 pub(super) struct Topology {
     /// Never empty once published.
@@ -20,6 +22,9 @@ pub(super) struct Topology {
 pub(super) struct Primary {
     pub(super) server: ConnectionInfo,
     pub(super) replicated: bool,
+    /// Why a cluster's primary should be sent nothing for now. redis-rs answers a request for a
+    /// silent node by reloading the slots, and holds up the other shards while it does.
+    pub(super) outage: Option<Cause>,
 }
 
 impl Topology {
