@@ -1,0 +1,16 @@
+//! Locks on every kind of server, and through its faults. docs/servers.md says what is promised.
+
+mod cluster;
+mod cluster_failover;
+mod late_and_lost;
+mod outages;
+mod replicas;
+mod restricted;
+mod secrets;
+mod sentinel;
+mod set_up;
+mod support;
+#[cfg(feature = "tls")]
+mod tls;
+mod traffic;
+mod urls;
