@@ -179,3 +179,15 @@ async fn one_failed_renewal_does_not_stop_the_body(t: Fixture) {
     });
     call.await.unwrap();
 }
+
+#[tokio::test]
+async fn a_renewing_holder_learns_that_redis_restarted_empty() {
+    let (server, lease) = (lock_testkit::Server::start(), SHORT * 9);
+    let client = Client::connect(server.url()).await.unwrap();
+    let call = running(client.lock("k").lease(lease).renew()).await;
+    server.restart_empty();
+    let restarted = Instant::now();
+    assert_lost(call.await, "k");
+    assert!(restarted.elapsed() < lease / 3 + SLACK);
+    assert_eq!(server.keys("LOCK:k"), [""; 0]);
+}

@@ -175,3 +175,24 @@ async fn lock_first_skips_the_keys_that_its_caller_holds(t: Fixture) {
     });
     assert_busy(nested.await.unwrap().unwrap(), "a");
 }
+
+#[apply(every_store!)]
+async fn an_inner_guard_that_escapes_the_body_knows_that_it_holds_nothing(t: Fixture) {
+    let outer = t.client.lock("k").run(|_| t.client.lock("k").acquire());
+    let escaped = outer.await.unwrap().unwrap();
+    let next = t.rival_takes("k").await;
+    escaped.lost().await;
+    assert_lost_when_done(escaped.release().await, "k");
+    next.release().await.unwrap();
+}
+
+#[apply(every_store!)]
+async fn a_lock_that_is_lost_cannot_be_re_entered(t: Fixture) {
+    let lock = || t.client.lock("k").on_lost(OnLost::Finish);
+    let outer = lock().run(async |held| {
+        t.rival.force_release("k").await.unwrap();
+        held.lost().await;
+        lock().run(async |_| panic!("it ran")).await
+    });
+    assert_lost(outer.await.unwrap(), "k");
+}

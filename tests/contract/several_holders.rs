@@ -179,3 +179,16 @@ async fn each_call_counts_all_holders_against_its_own_limit(t: Fixture) {
     assert_busy(lock(&t.client).shared().permits(3).acquire().await, "k");
     reader().await.unwrap().release().await.unwrap();
 }
+
+#[apply(every_store!)]
+async fn one_readers_renewal_or_extension_is_not_anothers(t: Fixture) {
+    let reader = || t.client.lock("k").shared().lease(SHORT * 2);
+    let locks = [reader().renew(), reader(), reader()].map(Lock::acquire);
+    let guards = try_join_all(locks).await.unwrap();
+    let [renewed, extended, plain] = guards.try_into().unwrap();
+    extended.extend(MINUTE).await.unwrap();
+    plain.lost().await;
+    assert_lost_when_done(plain.release().await, "k");
+    extended.release().await.unwrap();
+    renewed.release().await.unwrap();
+}
