@@ -39,11 +39,14 @@ async fn holder() {
         }
     }
     let call = lock.run(async |_| {
-        parent.send("held");
-        match blocks {
-            true => parent.recv(),
-            false => parent.recv_async().await,
+        if blocks {
+            parent.send("held");
+            return parent.recv();
         }
+        // This task runs once the body has yielded, so that a pause cannot land inside a poll.
+        let announcer = parent.clone();
+        tokio::spawn(async move { announcer.send("held") });
+        parent.recv_async().await
     });
     parent.send(match call.await {
         Ok(_) => "done",

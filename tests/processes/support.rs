@@ -3,7 +3,7 @@
 pub use std::time::{Duration, Instant};
 
 pub use lock_runtime::{Client, Config, LockError, LockInfo, distributed_lock};
-pub use lock_testkit::{Parent, Server, Worker, eventually};
+pub use lock_testkit::{Parent, Server, Worker, eventually, ms, seeded};
 use redis::aio::MultiplexedConnection;
 
 /// A wait that no passing test uses up.
@@ -12,10 +12,6 @@ pub const LONG: Duration = Duration::from_secs(20);
 pub const LEASE: Duration = ms(900);
 /// How late a loaded machine may make anything.
 pub const SLACK: Duration = ms(1000);
-
-pub const fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
 
 /// Has a long timeout, so that a stall of the machine is not an outage.
 pub fn config(url: &str) -> Config {
@@ -45,13 +41,6 @@ pub async fn database(parent: &Parent) -> MultiplexedConnection {
         .set_response_timeout(Some(LONG));
     let connection = client.get_multiplexed_async_connection_with_config(&config);
     connection.await.unwrap()
-}
-
-/// Seeded from `SEED`, or at random. A failing test shows the seed.
-pub fn seeded() -> fastrand::Rng {
-    let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..), |s| s.parse().unwrap());
-    println!("SEED={seed}");
-    fastrand::Rng::with_seed(seed)
 }
 
 /// A server of the test's own, and a client that watches its key "k".

@@ -11,6 +11,7 @@ pub use std::time::Duration;
 pub use asserts::*;
 pub use fixture::*;
 pub use lock_runtime::{Client, Lock, LockError, OnLost, current, distributed_lock};
+pub use lock_testkit::{ms, seeded};
 pub use macro_rules_attribute::apply;
 pub use probes::*;
 pub use stores::*;
@@ -23,10 +24,6 @@ pub const LONG: Duration = Duration::from_secs(20);
 pub const SHORT: Duration = ms(400);
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
-
-pub const fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
 
 /// A body that does nothing.
 pub async fn nothing(_: lock_runtime::Held) {}
@@ -58,13 +55,6 @@ pub async fn as_stranger<T: Send + 'static>(call: impl Future<Output = T> + Send
 pub async fn until(what: &str, check: impl AsyncFnMut() -> bool) {
     let reached = tokio::time::timeout(LONG / 2, lock_testkit::eventually(what, check));
     assert!(reached.await.is_ok(), "gave up waiting until {what}");
-}
-
-/// Seeded from `SEED`, or at random. A failing test shows the seed.
-pub fn seeded() -> fastrand::Rng {
-    let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..), |s| s.parse().unwrap());
-    println!("SEED={seed}");
-    fastrand::Rng::with_seed(seed)
 }
 
 /// Tasks that take `lock` without pause, until the set is dropped.

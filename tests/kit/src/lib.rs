@@ -32,6 +32,7 @@ mod port;
 mod process;
 mod proxy;
 mod replicated;
+mod seed;
 mod sentinel;
 mod server;
 mod settings;
@@ -43,12 +44,13 @@ mod worker;
 pub use cluster::{Cluster, ClusterBuilder, SlotMove};
 pub use proxy::{Connections, Proxy};
 pub use replicated::Replicated;
+pub use seed::seeded;
 pub use sentinel::{Sentinel, SentinelBuilder};
 pub use server::Server;
 pub use settings::ServerBuilder;
 #[cfg(feature = "tls")]
 pub use tls::Certificates;
-pub use wait::{Outcome, PATIENCE, eventually, eventually_blocking};
+pub use wait::{Outcome, PATIENCE, eventually, eventually_blocking, ms};
 pub use worker::{Parent, Worker};
 
 /// The version of redis-rs that admin connections come from.

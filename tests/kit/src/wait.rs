@@ -7,6 +7,11 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 const POLL_PERIOD: Duration = Duration::from_millis(5);
 
+/// That many milliseconds.
+pub const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
 /// What a check returns: `true` or `Some(value)` ends the wait.
 pub trait Outcome {
     /// What the wait then returns.
