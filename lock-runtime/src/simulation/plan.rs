@@ -3,6 +3,8 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::dice::Dice;
 use super::ms;
 use crate::machine::{Amendment, Custody, Settings, Terms};
@@ -16,6 +18,9 @@ const LONG_LEASE: Millis = Millis(600_000);
 
 /// The longest of all other leases and floors.
 pub(super) const SHORT_LEASE: Millis = Millis(1000);
+
+/// The `hold_at_least` of a call nested in a body.
+const AMENDED_FLOOR: Millis = Millis(40);
 
 #[derive(Debug)]
 pub(super) struct Plan {
@@ -39,6 +44,8 @@ pub(super) struct Plan {
     waits: Vec<Duration>,
     /// The share of calls that are cancelled, and likewise amended, detached or for several keys.
     whims: f64,
+    /// The share of calls that wait for several keys.
+    transfers: f64,
 }
 
 /// One call of the public API.
@@ -59,8 +66,10 @@ pub(super) struct Job {
 /// The ways in which the API puts calls for single keys together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Shape {
-    /// Every key, or the only one.
+    /// The only key, or a try for several at once.
     All,
+    /// Every key, waiting for each in turn.
+    InOrder,
     /// The first key that is free now.
     Pick,
     /// The first key to come free.
@@ -97,6 +106,7 @@ impl Plan {
                 .collect(),
             waits: dice.some_of(&[ms(0), ms(10), ms(100), ms(500), Duration::MAX]),
             whims: dice.pick(&[0.0, 0.1, 0.4]),
+            transfers: dice.pick(&[0.0, 0.0, 0.3, 0.9]),
         }
     }
 
@@ -106,7 +116,7 @@ impl Plan {
         self.longest_body = ms(10);
         self.longest_rest = Duration::ZERO;
         self.waits = vec![Duration::MAX];
-        self.whims = 0.0;
+        (self.whims, self.transfers) = (0.0, 0.0);
         self.settings.cancel_grace = Duration::ZERO;
         for terms in &mut self.terms {
             terms.floor = Millis::ZERO;
@@ -119,16 +129,29 @@ impl Plan {
     /// How long a call can wait without faults: a turn for each task, twice over.
     pub(super) fn longest_wait(&self) -> Duration {
         let floor = self.terms.iter().map(|terms| terms.floor.span()).max();
-        let bodies = if self.whims > 0.0 { 3 } else { 1 };
-        let stay = self.longest_body * bodies + self.settings.cancel_grace;
+        let mut stay = self.longest_body + self.settings.cancel_grace;
+        if self.whims > 0.0 {
+            stay = stay * 3 + AMENDED_FLOOR.span();
+        }
         let poll = ms(if self.has_pubsub { 0 } else { 20 });
         let turn = stay + floor.unwrap_or_default() + poll + self.latency * 16;
-        turn * (self.processes * self.tasks_each * 2) as u32
+        // The holder of one key may be waiting for the next.
+        let chain = if self.transfers > 0.0 {
+            self.keys.len()
+        } else {
+            1
+        };
+        turn * (self.processes * self.tasks_each * chain * 2) as u32
     }
 
     pub(super) fn job(&self, dice: &mut Dice) -> Job {
         let terms = dice.pick(&self.terms);
-        let (shape, keys) = if dice.chance(self.whims) {
+        let (shape, keys) = if dice.chance(self.transfers) {
+            (
+                Shape::InOrder,
+                dice.some_of(self.keys).into_iter().sorted().collect(),
+            )
+        } else if dice.chance(self.whims) {
             let shape = dice.pick(&[Shape::All, Shape::Pick, Shape::Any]);
             (shape, dice.some_of(self.keys))
         } else {
@@ -149,7 +172,7 @@ impl Plan {
             cancel_after: dice.chance(self.whims).then(|| dice.up_to(cancel_within)),
             amendment: amends.then(|| Amendment {
                 lease: dice.chance(0.4).then(|| draw_lease(self.latency, dice)),
-                floor: dice.chance(0.2).then(|| dice.pick(&self.terms).floor),
+                floor: dice.pick(&[None, None, None, Some(Millis::ZERO), Some(AMENDED_FLOOR)]),
                 fence: dice.chance(0.7).then_some(0),
             }),
             detaches,

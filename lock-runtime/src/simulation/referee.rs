@@ -42,6 +42,8 @@ pub(super) struct Stake {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tenure {
+    /// Granted, while the call waits for its other keys. It shuts no one out.
+    Gathering,
     /// For as long as its status lets the body be polled.
     Body,
     /// A cancelled body's last write, or a ticket.
@@ -51,11 +53,21 @@ pub(super) enum Tenure {
 }
 
 impl Stake {
+    pub(super) fn new(process: usize, call: &Arc<Call>, token: u64, mode: Mode) -> Self {
+        Self {
+            process,
+            call: call.clone(),
+            token: format!("{process}/{token}"),
+            mode,
+            tenure: Tenure::Body,
+        }
+    }
+
     pub(super) fn ends(&self) -> Time {
         match (self.tenure, self.call.status()) {
             (Tenure::Lingers(until) | Tenure::Floor(until), _)
-            | (Tenure::Body, Status::Held { until, .. }) => until,
-            (Tenure::Body, _) => Time::ZERO,
+            | (_, Status::Held { until, .. }) => until,
+            _ => Time::ZERO,
         }
     }
 }
@@ -140,12 +152,12 @@ impl World {
             let (key, ends) = (&stake.call.key, stake.ends());
             self.referee.note_use(key, ends.min(at));
             let stays = match (stake.tenure, stake.call.status()) {
-                (Tenure::Body, Status::Lost { .. }) => {
+                (Tenure::Gathering | Tenure::Body, Status::Lost { .. }) => {
                     self.referee.note_expiry(key, at);
                     false
                 }
                 // Even past its deadline, in case the machine revives it.
-                (Tenure::Body, Status::Held { .. }) => true,
+                (Tenure::Gathering | Tenure::Body, Status::Held { .. }) => true,
                 _ => ends > at,
             };
             self.referee.stakes.extend(stays.then_some(stake));
@@ -157,10 +169,11 @@ impl World {
             let counts = |stake: &&Stake| {
                 *stake.call.key == *key && stake.ends() > at && !evicted.contains_key(&stake.token)
             };
-            let stakes: Vec<_> = stakes.iter().filter(counts).collect();
+            let mut stakes: Vec<_> = stakes.iter().filter(counts).collect();
             if !stakes.is_empty() {
-                check_exclusion(&stakes);
                 check_backing(&stakes, &self.server.holders(key, at));
+                stakes.retain(|stake| stake.tenure != Tenure::Gathering);
+                check_exclusion(&stakes);
             }
         }
     }

@@ -35,25 +35,20 @@ struct Part {
 }
 
 impl World {
-    pub(super) fn start_body(&mut self, id: usize, task: &Task, calls: Vec<Arc<Call>>) -> Stage {
+    /// The lease started at about `leased`.
+    pub(super) fn start_body(&mut self, task: &Task, calls: Vec<Arc<Call>>, leased: Time) -> Stage {
         let terms = task.job.terms;
+        let lease_ends = leased + terms.lease.span();
         let part = |call: &Arc<Call>| match call.status() {
             Status::Held { token, until } if self.now < until => Some(Part {
-                stake: Stake {
-                    process: task.process,
-                    call: call.clone(),
-                    token: format!("{}/{token}", task.process),
-                    mode: terms.mode,
-                    tenure: Tenure::Body,
-                },
+                stake: Stake::new(task.process, call, token, terms.mode),
                 fence: self.referee.last_fence(&call.key),
                 answer: None,
             }),
             _ => None,
         };
         let Some(parts) = calls.iter().map(part).collect::<Option<Vec<_>>>() else {
-            let calm = task.called >= self.recovered();
-            assert!(!calm, "lost before it began: {calls:?}");
+            self.check_loss(task, lease_ends);
             self.exit(task, &calls, Exit::Unused);
             return Stage::Done;
         };
@@ -67,28 +62,28 @@ impl World {
         }
         let body = Body {
             parts,
-            works_until: self.work(id, task),
-            lease_ends: self.now + terms.lease.span(),
+            works_until: self.work(task),
+            lease_ends,
             amendment: task.job.amendment,
             amended: Time::NEVER,
         };
-        self.poll_body(id, task, body)
+        self.poll_body(task, body)
     }
 
-    fn work(&mut self, id: usize, task: &Task) -> Time {
+    fn work(&mut self, task: &Task) -> Time {
         let mut span = task.job.body;
         // A body that drags on finds out what its lease is really worth.
         if self.goes_wrong(1.0) {
             span += self.dice.up_to(LATEST);
             self.disturb(span);
         }
-        self.after(span, self.event_for(id, Prompt::Poll));
+        self.after(span, self.event_for(task.id, Prompt::Poll));
         self.now + span
     }
 
-    pub(super) fn poll_body(&mut self, id: usize, task: &Task, mut body: Body) -> Stage {
+    pub(super) fn poll_body(&mut self, task: &Task, mut body: Body) -> Stage {
         if !self.still_holds(task, &body) {
-            self.check_loss(task, &body);
+            self.check_loss(task, body.lease_ends);
             if task.job.terms.custody == Custody::Stoppable {
                 return self.end_body(task, body, Exit::Cancelled);
             }
@@ -109,7 +104,7 @@ impl World {
             }
             Poll::Ready(_) => {
                 body.amendment = None;
-                body.works_until = self.work(id, task);
+                body.works_until = self.work(task);
                 Stage::Running(body)
             }
         }
@@ -124,11 +119,11 @@ impl World {
     }
 
     /// Without a fault, only the end of a lease that is not renewed loses a lock.
-    fn check_loss(&self, task: &Task, body: &Body) {
+    fn check_loss(&self, task: &Task, lease_ends: Time) {
         let slack = self.plan.latency * 6 + ms(7);
-        let ran_out = !task.job.terms.renew && self.now + slack >= body.lease_ends;
+        let ran_out = !task.job.terms.renew && self.now + slack >= lease_ends;
         let calm = task.called >= self.recovered();
-        assert!(ran_out || !calm, "lost for no reason: {body:?}");
+        assert!(ran_out || !calm, "lost for no reason: {task:?}");
     }
 
     fn amend(&mut self, task: &Task, body: &mut Body, amendment: Amendment) {

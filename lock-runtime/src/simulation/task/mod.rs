@@ -3,25 +3,28 @@
 //! It looks at a call only when its waker is woken, so a lost wake-up is a call that never ends.
 
 mod body;
+mod gathering;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use self::body::Body;
+use self::gathering::Gathering;
 use super::plan::{Job, Shape};
 use super::referee::Stake;
 use super::waits::Wait;
 use super::world::{Event, Local, World};
-use crate::machine::{Call, Ending, Exit, Status};
+use crate::machine::{Call, Ending, Exit, Status, Terms};
 use crate::protocol::Approach;
 use crate::time::Time;
 
 #[derive(Debug)]
 pub(super) struct Task {
+    id: usize,
     pub(super) process: usize,
     job: Job,
     called: Time,
@@ -32,6 +35,7 @@ pub(super) struct Task {
 #[derive(Debug)]
 enum Stage {
     Waiting(Vec<Arc<Call>>),
+    Gathering(Gathering),
     Running(Body),
     /// Each stake, with when its lease could have ended.
     Leaving(Vec<(Stake, Time)>),
@@ -88,14 +92,17 @@ impl World {
         let stage = std::mem::replace(&mut task.stage, Stage::Done);
         // A task that is refused on the spot must not fill the run with refusals.
         let longest_rest = match stage {
-            Stage::Waiting(_) => self.plan.longest_rest + self.plan.longest_body * 2,
+            Stage::Waiting(_) | Stage::Gathering(_) => {
+                self.plan.longest_rest + self.plan.longest_body * 2
+            }
             _ => self.plan.longest_rest,
         };
         task.stage = match (prompt, stage) {
             (Prompt::Cancel(called), stage) if called != task.called => stage,
             (Prompt::Cancel(_), stage) => self.cancel(&task, stage),
-            (_, Stage::Waiting(calls)) => self.poll_waiting(id, &task, calls),
-            (_, Stage::Running(body)) => self.poll_body(id, &task, body),
+            (_, Stage::Waiting(calls)) => self.poll_waiting(&task, calls),
+            (_, Stage::Gathering(state)) => self.poll_gathering(&task, state),
+            (_, Stage::Running(body)) => self.poll_body(&task, body),
             (_, Stage::Leaving(stakes)) => self.poll_leaving(&task, stakes),
             (_, Stage::Done) => Stage::Done,
         };
@@ -106,60 +113,81 @@ impl World {
     }
 
     fn call(&mut self, id: usize) {
-        let (process, job) = (id / self.plan.tasks_each, self.plan.job(&mut self.dice));
-        self.dice.trace(self.age(), &job);
-        let picks = job.shape == Shape::Pick;
-        let calls: Vec<_> = self.apply(process, |table| {
-            let enter = |(at, key): (usize, &&str)| {
-                let pick = picks.then_some(Approach::Pick { leads: at == 0 });
-                table.enter(key, job.terms, job.wait, pick)
-            };
-            job.keys.iter().enumerate().map(enter).collect()
-        });
-        for call in &calls {
-            self.waits.add(Wait {
-                process,
-                call: call.clone(),
-                arrived: self.now,
-                deadline: self.now + job.wait,
-                queues: !picks,
-            });
-        }
+        let mut task = Task {
+            id,
+            process: id / self.plan.tasks_each,
+            job: self.plan.job(&mut self.dice),
+            called: self.now,
+            waker: Arc::new(Bell(self.bells.clone(), id)).into(),
+            stage: Stage::Done,
+        };
+        let job = &task.job;
+        self.dice.trace(self.age(), job);
         if let Some(delay) = job.cancel_after {
             self.after(delay, self.event_for(id, Prompt::Cancel(self.now)));
         }
-        self.after(Duration::ZERO, self.event_for(id, Prompt::Poll));
-        let task = Task {
-            process,
-            job,
-            called: self.now,
-            waker: Arc::new(Bell(self.bells.clone(), id)).into(),
-            stage: Stage::Waiting(calls),
+        task.stage = match job.shape {
+            Shape::InOrder => Stage::Gathering(Gathering::new(job.terms.gathering())),
+            _ => Stage::Waiting(self.enter(&task, &job.keys, job.terms, job.wait)),
         };
+        self.after(Duration::ZERO, self.event_for(id, Prompt::Poll));
         self.tasks.insert(id, task);
     }
 
-    fn poll_waiting(&mut self, id: usize, task: &Task, mut calls: Vec<Arc<Call>>) -> Stage {
-        let shape = task.job.shape;
+    fn enter(
+        &mut self,
+        task: &Task,
+        keys: &[&str],
+        terms: Terms,
+        wait: Duration,
+    ) -> Vec<Arc<Call>> {
+        let picks = task.job.shape == Shape::Pick;
+        let calls: Vec<_> = self.apply(task.process, |table| {
+            let enter = |(at, key): (usize, &&str)| {
+                let pick = picks.then_some(Approach::Pick { leads: at == 0 });
+                table.enter(key, terms, wait, pick)
+            };
+            keys.iter().enumerate().map(enter).collect()
+        });
+        for call in &calls {
+            self.waits.add(Wait {
+                process: task.process,
+                call: call.clone(),
+                arrived: self.now,
+                deadline: self.now + wait,
+                queues: !picks,
+            });
+        }
+        calls
+    }
+
+    fn poll_grant(&mut self, task: &Task, call: &Call) -> Poll<Status> {
+        match call.watch(&task.waker, |status| matches!(status, Status::Waiting)) {
+            Status::Waiting => Poll::Pending,
+            refused @ Status::Refused(_) => Poll::Ready(refused),
+            granted => {
+                if call.start() {
+                    self.apply(task.process, |table| table.tick_key(&call.key));
+                }
+                Poll::Ready(granted)
+            }
+        }
+    }
+
+    fn poll_waiting(&mut self, task: &Task, mut calls: Vec<Arc<Call>>) -> Stage {
         let mut pending = false;
         for at in 0..calls.len() {
-            let call = &calls[at];
-            match call.watch(&task.waker, |status| matches!(status, Status::Waiting)) {
-                Status::Waiting if shape == Shape::Any => pending = true,
-                Status::Waiting => return Stage::Waiting(calls),
-                Status::Refused(_) if shape == Shape::All => break,
-                Status::Refused(_) => {}
+            match (self.poll_grant(task, &calls[at]), task.job.shape) {
+                (Poll::Pending, Shape::Any) => pending = true,
+                (Poll::Pending, _) => return Stage::Waiting(calls),
+                (Poll::Ready(Status::Refused(_)), Shape::All) => break,
+                (Poll::Ready(Status::Refused(_)), _) => {}
+                (_, Shape::All) if at + 1 < calls.len() => {}
+                (_, Shape::All) => return self.start_body(task, calls, self.now),
                 _ => {
-                    if call.start() {
-                        self.apply(task.process, |table| table.tick_key(&call.key));
-                    }
-                    if shape != Shape::All {
-                        let won = calls.remove(at);
-                        self.exit(task, &calls, Exit::Unused);
-                        return self.start_body(id, task, vec![won]);
-                    } else if at + 1 == calls.len() {
-                        return self.start_body(id, task, calls);
-                    }
+                    let won = calls.remove(at);
+                    self.exit(task, &calls, Exit::Unused);
+                    return self.start_body(task, vec![won], self.now);
                 }
             }
         }
@@ -193,6 +221,7 @@ impl World {
     fn cancel(&mut self, task: &Task, stage: Stage) -> Stage {
         match stage {
             Stage::Waiting(calls) => self.exit(task, &calls, Exit::Unused),
+            Stage::Gathering(state) => self.exit(task, state.calls(), Exit::Unused),
             Stage::Running(body) => _ = self.end_body(task, body, Exit::Cancelled),
             Stage::Leaving(_) | Stage::Done => {}
         }

@@ -1,0 +1,122 @@
+//! A call that waits for several keys: it takes them in order, then steps up in each shared seat.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::{Prompt, Stage, Task};
+use crate::machine::{Amendment, Call, Exit, Status, Terms};
+use crate::simulation::ms;
+use crate::simulation::referee::{Stake, Tenure};
+use crate::simulation::world::World;
+use crate::time::Time;
+
+/// How long the call waits to step up before it starts again with seats of its own.
+const PATIENCE: Duration = ms(50);
+
+#[derive(Debug)]
+pub(super) struct Gathering {
+    terms: Terms,
+    calls: Vec<Arc<Call>>,
+    /// How many of the calls are granted, and how many of those have their key to themselves.
+    taken: usize,
+    alone: usize,
+    step: Option<oneshot::Receiver<()>>,
+    first_taken: Time,
+    gives_up: Time,
+}
+
+impl Gathering {
+    pub(super) fn new(terms: Terms) -> Self {
+        Self {
+            terms,
+            calls: Vec::new(),
+            taken: 0,
+            alone: 0,
+            step: None,
+            first_taken: Time::NEVER,
+            gives_up: Time::NEVER,
+        }
+    }
+
+    pub(super) fn calls(&self) -> &[Arc<Call>] {
+        &self.calls
+    }
+}
+
+impl World {
+    pub(super) fn poll_gathering(&mut self, task: &Task, mut state: Gathering) -> Stage {
+        let ready = match self.poll_keys(task, &mut state) {
+            Poll::Ready(true) if state.terms.gathers => self.poll_steps(task, &mut state),
+            taken => taken,
+        };
+        match ready {
+            Poll::Ready(true) => self.start_body(task, state.calls, state.first_taken),
+            Poll::Pending if self.now < state.gives_up => Stage::Gathering(state),
+            Poll::Pending => {
+                self.exit(task, &state.calls, Exit::Unused);
+                self.poll_gathering(task, Gathering::new(task.job.terms))
+            }
+            Poll::Ready(false) => {
+                self.exit(task, &state.calls, Exit::Unused);
+                Stage::Done
+            }
+        }
+    }
+
+    /// Whether every key was granted.
+    fn poll_keys(&mut self, task: &Task, state: &mut Gathering) -> Poll<bool> {
+        while let Some(key) = task.job.keys.get(state.taken) {
+            if state.calls.len() == state.taken {
+                let wait = task.called + task.job.wait - self.now;
+                state
+                    .calls
+                    .extend(self.enter(task, &[key], state.terms, wait));
+            }
+            let call = &state.calls[state.taken];
+            let Status::Held { token, .. } = std::task::ready!(self.poll_grant(task, call)) else {
+                return Poll::Ready(false);
+            };
+            let stake = Stake::new(task.process, call, token, state.terms.mode);
+            self.referee.add(&stake, Tenure::Gathering);
+            state.first_taken = state.first_taken.min(self.now);
+            state.taken += 1;
+        }
+        Poll::Ready(true)
+    }
+
+    /// Whether the call has every key to itself.
+    fn poll_steps(&mut self, task: &Task, state: &mut Gathering) -> Poll<bool> {
+        if state.gives_up == Time::NEVER {
+            state.gives_up = self.now + PATIENCE;
+            self.after(PATIENCE, self.event_for(task.id, Prompt::Poll));
+            if self.now - state.first_taken > PATIENCE {
+                self.refresh(task, state);
+            }
+        }
+        while let Some(call) = state.calls.get(state.alone) {
+            let step_up = || self.apply(task.process, |table| table.step_up(call));
+            let step = Pin::new(state.step.get_or_insert_with(step_up));
+            if std::task::ready!(step.poll(&mut Context::from_waker(&task.waker))).is_err() {
+                return Poll::Ready(false);
+            }
+            state.step = None;
+            state.alone += 1;
+        }
+        Poll::Ready(true)
+    }
+
+    /// Starts the leases again. Safety must not depend on awaiting that, so this does not.
+    fn refresh(&mut self, task: &Task, state: &Gathering) {
+        let afresh = Amendment {
+            lease: Some(state.terms.lease),
+            ..Amendment::default()
+        };
+        for call in &state.calls {
+            self.apply(task.process, |table| drop(table.amend(call, afresh)));
+        }
+    }
+}
