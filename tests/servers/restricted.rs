@@ -16,7 +16,8 @@ fn smallest() -> &'static str {
 /// The rules in the manual's table row for `purpose`.
 fn rules_for(purpose: &str) -> &'static str {
     let cell = |line: &'static str| line.strip_prefix(&format!("| {purpose} | `"));
-    let rules = MANUAL.lines().find_map(cell).expect("no such row");
+    let (_, section) = MANUAL.split_once("## ACLs").expect("no such section");
+    let rules = section.lines().find_map(cell).expect("no such row");
     rules.split('`').next().unwrap()
 }
 
