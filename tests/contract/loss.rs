@@ -1,5 +1,8 @@
 //! What happens when a lock ends before its holder lets go.
 
+use std::future::poll_fn;
+use std::task::Poll;
+
 use crate::support::*;
 
 #[apply(every_store!)]
@@ -28,10 +31,12 @@ async fn a_body_is_dropped_before_its_lease_ends_and_the_next_starts(t: Fixture)
 async fn a_body_that_blocked_past_its_lease_is_not_polled_again(t: Fixture) {
     let call = t.client.lock("k").lease(ms(150)).run(async |_| {
         std::thread::sleep(ms(150));
-        tokio::task::yield_now().await;
+        // Yields and is due again at once, ahead of any timer on its thread.
+        poll_fn(|cx| Poll::Ready(cx.waker().clone())).await.wake();
+        futures_util::pending!();
         panic!("polled after its lease");
     });
-    assert_lost(call.await, "k");
+    assert_lost(on_own_runtime(call).await, "k");
 }
 
 #[apply(every_store_threaded!)]
@@ -186,8 +191,7 @@ async fn a_renewing_holder_learns_that_redis_restarted_empty() {
     let client = Client::connect(server.url()).await.unwrap();
     let call = running(client.lock("k").lease(lease).renew()).await;
     server.restart_empty();
-    let restarted = Instant::now();
-    assert_lost(call.await, "k");
-    assert!(restarted.elapsed() < lease / 3 + SLACK);
+    let told = tokio::time::timeout(lease / 3 + SLACK, call).await;
+    assert_lost(told.expect("it runs on past its renewal"), "k");
     assert_eq!(server.keys("LOCK:k"), [""; 0]);
 }

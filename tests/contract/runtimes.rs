@@ -1,17 +1,6 @@
 //! One client on several Tokio runtimes, which come and go.
 
-use tokio::runtime::Builder;
-use tokio::task::spawn_blocking;
-
 use crate::support::*;
-
-/// Runs `work` on a new thread and runtime, as `#[tokio::test]` would, and ends that runtime.
-async fn on_own_runtime<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
-    let runtime = || Builder::new_current_thread().enable_all().build().unwrap();
-    spawn_blocking(move || runtime().block_on(work))
-        .await
-        .unwrap()
-}
 
 #[apply(every_store_threaded!)]
 async fn a_client_outlives_the_runtime_that_connected_it(t: Fixture) {

@@ -8,6 +8,9 @@ mod stores;
 pub use std::future::pending;
 pub use std::time::Duration;
 
+use tokio::runtime::Builder;
+use tokio::task::spawn_blocking;
+
 pub use asserts::*;
 pub use fixture::*;
 pub use lock_runtime::{Client, Lock, LockError, OnLost, current, distributed_lock};
@@ -80,4 +83,14 @@ pub async fn running(lock: Lock) -> impl Future<Output = Result<(), LockError>> 
         result = &mut call => panic!("the call ended with {result:?}"),
         _ = started => call,
     }
+}
+
+/// Runs `work` on a new thread and runtime, as `#[tokio::test]` would, and ends that runtime.
+pub async fn on_own_runtime<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> T {
+    let runtime = || Builder::new_current_thread().enable_all().build().unwrap();
+    spawn_blocking(move || runtime().block_on(work))
+        .await
+        .unwrap()
 }
