@@ -25,11 +25,23 @@ mod world;
 
 use std::time::Duration;
 
+use self::plan::Plan;
+use self::world::World;
+
 const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
 #[test]
 fn the_machine_keeps_its_promises() {
-    dice::for_each_seed(400, |dice| world::World::new(dice).run());
+    dice::for_each_seed(400, |mut dice| {
+        World::new(Plan::draw(&mut dice), dice).run()
+    });
+}
+
+#[test]
+fn no_call_starves_in_a_crowd() {
+    dice::for_each_seed(60, |mut dice| {
+        World::new(Plan::draw(&mut dice).crowded(), dice).run()
+    });
 }

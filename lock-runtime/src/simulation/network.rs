@@ -102,7 +102,10 @@ impl World {
 
     /// How long the flight's next leg takes. If that is too long, its reply comes as a second outcome.
     fn delay_of(&mut self, flight: &Flight) -> Duration {
-        let delay = self.delay();
+        let mut delay = self.delay();
+        if self.plan.steady_links && delay <= self.plan.latency {
+            delay = self.plan.latency / (1 + flight.from as u32);
+        }
         if (self.now..self.now + delay).contains(&flight.times_out) {
             self.fail(flight.times_out - self.now, flight, Fate::Unknown);
         }

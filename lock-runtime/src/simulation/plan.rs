@@ -30,6 +30,8 @@ pub(super) struct Plan {
     pub(super) settings: Settings,
     /// The longest that a packet travels, or a woken task waits for its thread, without a fault.
     pub(super) latency: Duration,
+    /// Each process is at a fixed distance from the server, so the nearest wins every race.
+    pub(super) steady_links: bool,
     pub(super) replicated: bool,
     pub(super) has_pubsub: bool,
     /// Faults start only this far into the run.
@@ -94,6 +96,7 @@ impl Plan {
                 same_clock: false,
             },
             latency,
+            steady_links: dice.chance(0.25),
             replicated: dice.chance(0.25),
             has_pubsub: dice.chance(0.85),
             storm,
@@ -113,13 +116,14 @@ impl Plan {
     /// A calm crowd that never rests or gives up, for long enough to starve one of its members.
     pub(super) fn crowded(mut self) -> Self {
         self.keys = &KEYS[..1];
+        self.steady_links = true;
         self.longest_body = ms(10);
         self.longest_rest = Duration::ZERO;
         self.waits = vec![Duration::MAX];
         (self.whims, self.transfers) = (0.0, 0.0);
         self.settings.cancel_grace = Duration::ZERO;
         for terms in &mut self.terms {
-            terms.floor = Millis::ZERO;
+            terms.floor = terms.floor.min(Millis(20));
         }
         self.storm = self.storm.min(ms(200));
         self.length = self.storm + self.longest_wait() * 2;

@@ -18,7 +18,7 @@ const POLL: Duration = ms(250);
 #[derive(Default)]
 pub(super) struct Referee {
     stakes: Vec<Stake>,
-    /// When the store first answered each token with a grant.
+    /// When the store last answered each token with a grant.
     granted: HashMap<String, Time>,
     /// When a call was first given each token.
     seated: HashMap<String, Time>,
@@ -80,7 +80,7 @@ impl Referee {
                 if let Some(gone) = self.evicted.get_mut(&token) {
                     *gone = Time::NEVER;
                 }
-                self.granted.entry(token).or_insert(now);
+                self.granted.insert(token, now);
                 self.note_use(&request.key, now);
             }
         }

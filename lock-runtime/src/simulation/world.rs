@@ -67,13 +67,7 @@ pub(super) enum Local {
 }
 
 impl World {
-    pub(super) fn new(mut dice: Dice) -> Self {
-        let plan = Plan::draw(&mut dice);
-        let plan = if dice.chance(0.1) {
-            plan.crowded()
-        } else {
-            plan
-        };
+    pub(super) fn new(plan: Plan, dice: Dice) -> Self {
         dice.trace(Duration::ZERO, &plan);
         let mut world = Self {
             dice,
