@@ -7,7 +7,7 @@ use crate::clock::Span;
 use crate::faults::Fault;
 use crate::journal::{Call, Kind};
 
-/// How long a call that only Redis can end may last, not counting faults of the servers.
+/// How long a call that only Redis can end may last, not counting faults of the servers and the network.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// Beyond a bounded wait: the client's timeout, and slack for a loaded machine.
@@ -28,7 +28,7 @@ pub fn check(call: &Call, history: &History, findings: &mut Findings) {
             continue;
         }
         let suspends = |fault: Fault| {
-            fault.pauses(call) || bound.is_none() && matches!(fault, Fault::Server(_))
+            fault.pauses(call) || bound.is_none() && !matches!(fault, Fault::Worker(..))
         };
         let length = span.length_without(history.spans(suspends));
         if bound.is_none() {

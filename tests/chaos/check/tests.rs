@@ -170,7 +170,7 @@ fn only_an_unbounded_wait_may_sit_out_an_outage() {
     assert_eq!(during(Some(500), PAUSE), clean());
     assert_eq!(during(Some(500), outage), broke(Rule::Stuck));
     assert_eq!(
-        during(None, Fault::Network(NetworkFault::DelayMessages)),
+        during(None, Fault::Worker(WorkerFault::Kill, 1)),
         broke(Rule::Stuck)
     );
 }

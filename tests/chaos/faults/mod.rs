@@ -39,6 +39,7 @@ pub fn inflict(site: &Site, crew: &mut Crew, until: Time, rng: &mut Rng) -> Vec<
         until,
     };
     let (workers, network, servers) = (lane(500..2500), lane(300..1200), lane(300..1500));
+    let halfway = (now() + until) / 2;
     let lanes = thread::scope(|threads| {
         let lanes = [
             threads
@@ -47,7 +48,12 @@ pub fn inflict(site: &Site, crew: &mut Crew, until: Time, rng: &mut Rng) -> Vec<
                 .spawn(|| network.run(&NetworkFault::DECK, |fault, rng| fault.inflict(site, rng))),
             threads.spawn(|| {
                 servers.run(&ServerFault::deck(site), |fault, rng| {
-                    fault.inflict(site, rng)
+                    match fault {
+                        // It also wipes out leftovers, so the second half of a run goes without.
+                        ServerFault::RestartEmpty if now() > halfway => ServerFault::Restart,
+                        fault => fault,
+                    }
+                    .inflict(site, rng)
                 })
             }),
         ];

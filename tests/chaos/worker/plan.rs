@@ -109,6 +109,8 @@ impl Plan {
         let wait = match (kind, rng.u8(..10)) {
             (Kind::Patient, _) => None,
             (Kind::Probe | Kind::Long, _) | (_, 0) => Some(Duration::ZERO),
+            // Outlasts a pause, to meet a grant that went stale meanwhile.
+            (Kind::Renew | Kind::Overrun, _) => Some(ms(3000)),
             (_, 1) => Some(ms(rng.u64(1..20))),
             _ => Some(ms(500)),
         };
