@@ -37,7 +37,8 @@ async fn survives_losing_a_primary(scenario: &str, fault: fn(&Server)) {
     traffic.finish(|| !is_held(new, "{k}")).await;
     assert_within(recovery(&holder, "{k}").await, SECOND);
     assert_within(recovery(&rival, "{k}").await, SECOND);
-    assert!(is_busy(&rival, "{k}held").await);
+    let newcomer = connect(patient(cluster.url())).await;
+    assert!(is_busy(&newcomer, "{k}held").await);
     just_granted.release().await.unwrap();
     assert_within(waiter.served_after(waiting_for).await, SECOND);
     assert_woken(&holder, &rival, "{k}", &cluster.primaries()).await;
@@ -58,9 +59,12 @@ async fn manual_failovers_there_and_back() {
     let cluster = Cluster::builder().with_replicas().start();
     let traffic = Traffic::start(cluster.url(), "k").await;
     for _ in 0..2 {
-        let new = cluster.replica_of("LOCK:k");
+        let (old, new) = (cluster.primary_of("LOCK:k"), cluster.replica_of("LOCK:k"));
         new.run(&["CLUSTER", "FAILOVER"]);
         let announced = announcement(new);
+        // Redis 6.2.6 leaves the old primary paused for ten seconds, so it acknowledges nothing.
+        eventually("the old primary steps down", async || !old.is_primary()).await;
+        old.run(&["CLIENT", "UNPAUSE"]);
         traffic.assert_recovers("Cluster, manual", announced).await;
         cluster.wait_until_ready();
     }

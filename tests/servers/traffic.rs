@@ -58,7 +58,10 @@ impl Traffic {
     /// Checks the time from the announcement of a new primary until every client has had the lock.
     pub async fn assert_recovers(&self, scenario: &str, announced: Instant) {
         let took = self.all_served_since(announced).await;
-        println!("{scenario}: every client had the lock {took:.0?} after the announcement");
+        println!(
+            "{scenario}: every client had the lock {} ms after the announcement",
+            took.as_millis()
+        );
         assert_within(took, SECOND);
     }
 

@@ -60,3 +60,49 @@ impl Guides {
         answering.filter_map(|guide| guide.view.as_ref())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::scout::Shard;
+    use super::*;
+
+    fn view(epoch: u64, primary: &str) -> View {
+        let shard = Shard {
+            primary: (primary.into(), 6379),
+            replicas: Vec::new(),
+            slots: Vec::new(),
+        };
+        View {
+            epoch,
+            failing_over: false,
+            shards: vec![shard],
+        }
+    }
+
+    fn heard(views: &[&View]) -> Guides {
+        let mut guides = Guides::default();
+        for (number, &view) in views.iter().enumerate() {
+            guides.record(number.to_string(), Some(view.clone()));
+        }
+        guides
+    }
+
+    #[test]
+    fn the_latest_failover_wins_even_if_its_only_witness_falls_silent() {
+        let (old, new) = (view(1, "old"), view(2, "new"));
+        let mut guides = heard(&[&new, &old, &old]);
+        guides.record("0".into(), None);
+        assert_eq!(guides.best_view(&old), Some(&new));
+    }
+
+    #[test]
+    fn a_cut_off_or_silent_cluster_node_is_outvoted() {
+        let (old, new) = (view(0, "old"), view(0, "new"));
+        assert_eq!(heard(&[&old, &new, &new]).best_view(&old), Some(&new));
+
+        let mut guides = heard(&[&old, &new]);
+        assert_eq!(guides.best_view(&old), Some(&old));
+        guides.record("0".into(), None);
+        assert_eq!(guides.best_view(&old), Some(&new));
+    }
+}

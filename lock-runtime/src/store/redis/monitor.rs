@@ -10,7 +10,6 @@ use futures_util::stream::FuturesUnordered;
 use redis::ConnectionInfo;
 use redis::cluster_routing::Slot;
 use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout};
 
 use super::address::{Address, Layout};
 use super::guides::Guides;
@@ -20,8 +19,7 @@ use super::topology::{Primary, Topology};
 use crate::protocol::Cause;
 use crate::time::Time;
 
-/// How often a server is asked while requests fail.
-const TROUBLED_PACE: Duration = Duration::from_millis(100);
+/// How often a server is asked while all is well.
 const CALM_PACE: Duration = Duration::from_secs(1);
 /// A replaced primary may go on answering, so Sentinels are asked often without a sign of trouble.
 const SENTINEL_PACE: Duration = Duration::from_millis(250);
@@ -166,7 +164,7 @@ impl Monitor {
                 .map(|shard| self.address.server(&shard.primary))
                 .collect(),
         );
-        if self.address.layout == Layout::Cluster {
+        if self.address.layout == Layout::Cluster && view.owners().ne(self.view.owners()) {
             let owned = |(at, shard): (usize, &Shard)| {
                 shard
                     .slots()
@@ -298,9 +296,7 @@ impl Monitor {
                     (Errand::View, Layout::Sentinel { .. }) => SENTINEL_PACE,
                     _ => CALM_PACE,
                 };
-                tokio::join!(sleep(TROUBLED_PACE), async {
-                    _ = timeout(pace, trouble.notified()).await
-                });
+                scout.rest(pace, &trouble).await;
             }
             let report = match (errand, layout) {
                 (Errand::Role, _) => Report::Role(scout.role().await),

@@ -6,11 +6,18 @@ use std::time::Duration;
 
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::{ConnectionAddr, ConnectionInfo, Pipeline, Value, from_redis_value_ref};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 use super::link;
 use super::script::Refused;
 use crate::protocol::{Cause, Trouble};
+use crate::time::Time;
 
+/// How often a server is asked while requests fail.
+const TROUBLED_PACE: Duration = Duration::from_millis(100);
+/// A failure may come before the news of its cause, and the next one only after a timeout.
+const TROUBLE_LASTS: Duration = Duration::from_secs(2);
 /// The longest that a server with no `ROLE` gets to hear from a replica.
 const REPLICA_PATIENCE: Duration = Duration::from_millis(250);
 
@@ -18,6 +25,7 @@ pub(super) struct Scout {
     pub(super) server: ConnectionInfo,
     connection: Option<MultiplexedConnection>,
     timeout: Duration,
+    hurries_until: Time,
 }
 
 /// One Sentinel's or cluster node's account of the primaries.
@@ -27,6 +35,15 @@ pub(super) struct View {
     pub(super) epoch: u64,
     pub(super) failing_over: bool,
     pub(super) shards: Vec<Shard>,
+}
+
+impl View {
+    /// Each primary, with its ranges of slots.
+    pub(super) fn owners(&self) -> impl Iterator<Item = (&Node, &[(u16, u16)])> {
+        self.shards
+            .iter()
+            .map(|shard| (&shard.primary, &*shard.slots))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,6 +88,17 @@ impl Scout {
             server,
             connection: None,
             timeout,
+            hurries_until: Time::ZERO,
+        }
+    }
+
+    /// Pauses between two questions: for `pace`, or less after trouble.
+    pub(super) async fn rest(&mut self, pace: Duration, trouble: &Notify) {
+        let hurries = Time::now() < self.hurries_until;
+        let pace = if hurries { TROUBLED_PACE } else { pace };
+        let ((), troubled) = tokio::join!(sleep(TROUBLED_PACE), timeout(pace, trouble.notified()));
+        if troubled.is_ok() {
+            self.hurries_until = Time::now() + TROUBLE_LASTS;
         }
     }
 
