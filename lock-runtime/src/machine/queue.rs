@@ -27,6 +27,8 @@ impl Waiter {
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
+    /// A patient call that is alone, as most are, needs no trees.
+    lone: Option<Waiter>,
     waiters: BTreeMap<u64, Waiter>,
     /// Calls with wait left, by deadline.
     patient: BTreeSet<(Time, u64)>,
@@ -38,12 +40,23 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn push(&mut self, waiter: Waiter) {
         self.writers += usize::from(waiter.terms.mode == Mode::Exclusive);
+        if self.head().is_none() {
+            self.lone = Some(waiter);
+        } else {
+            for waiter in self.lone.take().into_iter().chain([waiter]) {
+                self.plant(waiter);
+            }
+        }
+    }
+
+    fn plant(&mut self, waiter: Waiter) {
         self.patient.insert((waiter.deadline, waiter.call.id));
         self.waiters.insert(waiter.call.id, waiter);
     }
 
     pub(super) fn remove(&mut self, id: u64, timeout: Duration) -> Option<Waiter> {
-        let waiter = self.waiters.remove(&id)?;
+        let lone = self.lone.take_if(|waiter| waiter.call.id == id);
+        let waiter = lone.or_else(|| self.waiters.remove(&id))?;
         self.writers -= usize::from(waiter.terms.mode == Mode::Exclusive);
         if self.waiters.is_empty() {
             // An emptied tree keeps its root, which is most of a held key's memory.
@@ -55,14 +68,18 @@ impl Queue {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Waiter> {
-        self.waiters.values()
+        self.lone.iter().chain(self.waiters.values())
     }
 
     pub(super) fn head(&self) -> Option<&Waiter> {
-        self.waiters.first_key_value().map(|(_, waiter)| waiter)
+        let first = self.waiters.first_key_value().map(|(_, waiter)| waiter);
+        self.lone.as_ref().or(first)
     }
 
     pub(super) fn expire(&mut self, now: Time, timeout: Duration) {
+        if let Some(waiter) = self.lone.take_if(|waiter| waiter.deadline <= now) {
+            self.plant(waiter);
+        }
         while let Some(&(deadline, id)) = self.patient.first()
             && deadline <= now
         {
@@ -81,10 +98,12 @@ impl Queue {
     }
 
     pub(super) fn has_patient(&self) -> bool {
-        !self.patient.is_empty()
+        self.lone.is_some() || !self.patient.is_empty()
     }
 
     pub(super) fn next_deadline(&self) -> Time {
-        self.patient.first().map_or(Time::NEVER, |&(at, _)| at)
+        let lone = self.lone.as_ref().map(|waiter| waiter.deadline);
+        let first = self.patient.first().map(|&(at, _)| at);
+        lone.or(first).unwrap_or(Time::NEVER)
     }
 }

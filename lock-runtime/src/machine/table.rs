@@ -1,6 +1,6 @@
 //! All of one client's keys, with their timers and the messages that they need.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::time::Time;
 pub(crate) struct Table {
     keys: HashMap<Arc<str>, Box<Row>>,
     cx: Context,
-    timers: BTreeSet<(Time, Arc<str>)>,
+    timers: BTreeMap<(Time, u64), Arc<str>>,
     /// How many keys need the client's own messages, and when one last did.
     listeners: usize,
     listened: Time,
@@ -31,6 +31,8 @@ struct Row {
     key: Key,
     /// The key's place in `timers`. Moving it later can wait until it fires.
     timer: Time,
+    /// Tells apart timers of the same instant.
+    number: u64,
     ears: Ears,
 }
 
@@ -39,7 +41,7 @@ impl Table {
         Self {
             keys: HashMap::new(),
             cx: Context::new(settings),
-            timers: BTreeSet::new(),
+            timers: BTreeMap::new(),
             listeners: 0,
             listened: Time::ZERO,
             foreign_keys: HashSet::new(),
@@ -67,6 +69,7 @@ impl Table {
         wait: Duration,
         pick: Option<Approach>,
     ) -> Arc<Call> {
+        let number = self.cx.next_number();
         let name = match self.keys.get_key_value(name) {
             Some((name, _)) => name.clone(),
             None => {
@@ -74,13 +77,14 @@ impl Table {
                 let row = Row {
                     key: Key::new(name.clone()),
                     timer: Time::NEVER,
+                    number,
                     ears: Ears::default(),
                 };
                 self.keys.insert(name.clone(), Box::new(row));
                 name
             }
         };
-        let call = Call::new(self.cx.next_number(), name);
+        let call = Call::new(number, name);
         let waiter = Waiter {
             call: call.clone(),
             terms,
@@ -155,16 +159,16 @@ impl Table {
 
     /// Fires the earliest timer, if it is due.
     pub(crate) fn tick(&mut self) -> bool {
-        let due = self.timers.first().filter(|(at, _)| *at <= self.cx.now);
-        let Some((_, name)) = due.cloned() else {
+        let first = self.timers.first_key_value();
+        let Some((_, name)) = first.filter(|((at, _), _)| *at <= self.cx.now) else {
             return false;
         };
-        self.tick_key(&name);
+        self.tick_key(&name.clone());
         true
     }
 
     pub(crate) fn next_timer(&self) -> Time {
-        self.timers.first().map_or(Time::NEVER, |&(at, _)| at)
+        self.timers.keys().next().map_or(Time::NEVER, |&(at, _)| at)
     }
 
     pub(crate) fn timer_of(&self, name: &str) -> Time {
@@ -204,10 +208,10 @@ impl Table {
         let idle = row.key.is_idle(cx.now);
 
         if due < row.timer || row.timer <= cx.now || idle {
-            self.timers.remove(&(row.timer, row.key.name.clone()));
+            self.timers.remove(&(row.timer, row.number));
             row.timer = due;
             if due < Time::NEVER {
-                self.timers.insert((due, row.key.name.clone()));
+                self.timers.insert((due, row.number), row.key.name.clone());
             }
         }
 

@@ -18,6 +18,8 @@ use crate::time::Time;
 
 /// Keeps one script from holding Redis up for long.
 const BATCH: usize = 256;
+/// So many go at once, so that Redis works on them while the callers make more.
+const ENOUGH: usize = 40;
 /// Batches in flight to one primary. The rest wait here, where they cannot time out.
 const FLIGHTS: usize = 48;
 /// Each `WAIT` blocks the connection, so fewer and fuller batches do better.
@@ -66,11 +68,24 @@ impl Driver {
     pub(super) async fn run(mut self) {
         while poll_fn(|cx| self.poll_ready(cx)).await {
             if self.crowded || !self.aloft.is_empty() {
-                // Callers that are already runnable get to join the batch. Nothing waits for others.
-                tokio::task::yield_now().await;
+                self.gather().await;
             }
             self.launch();
         }
+    }
+
+    /// Lets callers that are already runnable join the batch. Nothing waits for others.
+    async fn gather(&mut self) {
+        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        {
+            let mut work = self.lane.0.lock();
+            let enough = self.backed_up + ENOUGH;
+            if work.outbox.len() >= enough {
+                return;
+            }
+            (work.waker, work.wake_at) = (Some(waker), enough);
+        }
+        tokio::task::yield_now().await;
     }
 
     /// Ready with true when there is something to send, and with false when the lane is closed.
@@ -89,7 +104,7 @@ impl Driver {
                 return Poll::Ready(true);
             }
             if waiting == 0 || self.link.is_some() || self.connecting.is_some() {
-                work.waker = Some(cx.waker().clone());
+                (work.waker, work.wake_at) = (Some(cx.waker().clone()), 0);
                 return Poll::Pending;
             }
             drop(work);

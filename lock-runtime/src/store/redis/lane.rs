@@ -19,6 +19,8 @@ pub(super) struct Work {
     /// The batches in flight, but for those that were given up on the driver's behalf.
     pub(super) aloft: Vec<Arc<Vec<Request>>>,
     pub(super) waker: Option<Waker>,
+    /// How full the outbox must be for an offer to use `waker`.
+    pub(super) wake_at: usize,
     pub(super) pulse: Pulse,
 }
 
@@ -51,7 +53,8 @@ impl Lane {
         } else {
             work.outbox.append(&mut requests);
         }
-        let waker = work.waker.take();
+        let is_due = work.outbox.len() >= work.wake_at;
+        let waker = work.waker.take_if(|_| is_due);
         drop(work);
         waker.into_iter().for_each(Waker::wake);
         Ok(())

@@ -1,16 +1,18 @@
 -- Runs a batch of lock requests and returns one reply for each. docs/architecture.md has the format.
 --
 -- KEYS  one lock key per request, then the side keys that the requests name by index
--- ARGV  index of this client's mark key (0 if not needed), '1' on a cluster, then for each
---       request: operation, token, time to live, details
+-- ARGV  index of this client's mark key (0 if not needed), '1' on a cluster, a letter for each
+--       request's operation, then each one's token and, unless it is a plain release, its time
+--       to live and details
 --
 -- Requests in one batch are concurrent, so they may run in any order. `../memory.rs` follows the same
 -- rules, and a test holds the two to the same answers.
 
 local call, pcall_, KEYS, ARGV = redis.call, redis.pcall, KEYS, ARGV
 local HELD, RELEASED, GONE, STALE, SKIPPED, STAND_BACK, RELEASED_TO_REDISSON = 1, 2, 3, 4, 5, 6, 7
-local count, cluster = (#ARGV - 2) / 4, ARGV[2] == '1'
-local replies = {}
+local cluster, count = ARGV[2] == '1', #ARGV[3]
+local PLAIN_RELEASE, QUEUE, TRY = string.byte('rft', 1, 3)
+local ops, starts, replies = { string.byte(ARGV[3], 1, count) }, { 4 }, {}
 
 -- Redisson's side ------------------------------------------------------------------------------
 
@@ -45,7 +47,9 @@ end
 -- an acquire's details are its entry, and the entry's lease is the key's.
 
 for i = 1, count do
-  replies[i] = ARGV[i * 4 - 1] == 'r' and pcall_('HDEL', KEYS[i], ARGV[i * 4]) == 0 and GONE
+  local at, plain = starts[i], ops[i] == PLAIN_RELEASE
+  starts[i + 1] = at + (plain and 1 or 3)
+  replies[i] = plain and pcall_('HDEL', KEYS[i], ARGV[at]) == 0 and GONE
 end
 
 local all_free = call('EXISTS', unpack(KEYS)) == 0
@@ -53,16 +57,16 @@ local mark = not all_free and ARGV[1] ~= '0' and tonumber(call('GET', KEYS[tonum
 local taken, unanswered = {}, false
 
 for i = 1, count do
-  local op, key = ARGV[i * 4 - 1], KEYS[i]
-  if op == 'r' then
+  local op, key, at = ops[i], KEYS[i], starts[i]
+  if op == PLAIN_RELEASE then
     if not replies[i] and (all_free or call('EXISTS', key) == 0) then
       replies[i] = released(key, wake_redisson(key))
     end
-  elseif (op == 'f' or op == 't') and not taken[key] and (all_free or call('EXISTS', key) == 0) then
-    local details = ARGV[i * 4 + 2]
+  elseif (op == QUEUE or op == TRY) and not taken[key] and (all_free or call('EXISTS', key) == 0) then
+    local details = ARGV[at + 2]
     local marked = mark and tonumber(string.match(details, '%d+')) < mark
-    if not marked and pcall_('HSET', key, ARGV[i * 4], details) == 1 then
-      call('PEXPIRE', key, ARGV[i * 4 + 1])
+    if not marked and pcall_('HSET', key, ARGV[at], details) == 1 then
+      call('PEXPIRE', key, ARGV[at + 1])
       replies[i], taken[key] = HELD, true
     end
   end
@@ -339,7 +343,7 @@ end
 
 for i = 1, count do
   if not replies[i] then
-    local ok, reply = pcall(run, ARGV[i * 4 - 1], KEYS[i], ARGV[i * 4], ARGV[i * 4 + 1], ARGV[i * 4 + 2])
+    local ok, reply = pcall(run, string.char(ops[i]), KEYS[i], unpack(ARGV, starts[i], starts[i + 1] - 1))
     if not ok then
       locks[KEYS[i]] = nil
       reply = { 'error', type(reply) == 'table' and reply.err or tostring(reply) }

@@ -56,27 +56,25 @@ pub(super) fn encode(requests: &[Request], names: &Names, with_source: bool) -> 
     }
 
     let mut side_key = requests.len() + usize::from(reads_mark);
+    let letters = requests.iter().map(|request| letter(request.op));
     cmd.arg(if reads_mark { side_key } else { 0 })
-        .arg(u8::from(names.cluster));
+        .arg(u8::from(names.cluster))
+        .arg(Vec::from_iter(letters.chain(mark.map(|_| b'M'))));
     for request in requests {
         encode_request(&mut cmd, request, names, &mut side_key);
     }
     if let Some(below) = mark {
-        cmd.arg("M").arg("").arg("").arg(below);
+        cmd.arg("").arg("").arg(below);
     }
     cmd
 }
 
-fn encode_request(cmd: &mut Cmd, request: &Request, names: &Names, side_key: &mut usize) {
-    let seq = request.rank();
-    let (op, ttl) = match request.op {
+fn letter(op: Op) -> u8 {
+    match op {
         Op::Acquire {
-            approach,
-            ttl,
-            floor,
-            ..
+            approach, floor, ..
         } => {
-            let op = match approach {
+            let letter = match approach {
                 Approach::Try => b't',
                 Approach::Pick { leads: true } => b'l',
                 Approach::Pick { leads: false } => b'p',
@@ -84,21 +82,21 @@ fn encode_request(cmd: &mut Cmd, request: &Request, names: &Names, side_key: &mu
                 Approach::Queue(Courtesy::Owed) => b'o',
                 Approach::Queue(Courtesy::Paid) => b'd',
             };
-            (
-                if floor == Millis::ZERO {
-                    op
-                } else {
-                    op.to_ascii_uppercase()
-                },
-                ttl,
-            )
+            if floor == Millis::ZERO {
+                letter
+            } else {
+                letter.to_ascii_uppercase()
+            }
         }
-        Op::Keep { ttl, .. } => (b'K', ttl),
-        Op::Release(Parting::Plain) => (b'r', Millis::ZERO),
-        Op::Release(_) => (b'R', Millis::ZERO),
-        Op::Inspect => (b'I', Millis::ZERO),
-    };
-    cmd.write_arg(&[op]);
+        Op::Keep { .. } => b'K',
+        Op::Release(Parting::Plain) => b'r',
+        Op::Release(_) => b'R',
+        Op::Inspect => b'I',
+    }
+}
+
+fn encode_request(cmd: &mut Cmd, request: &Request, names: &Names, side_key: &mut usize) {
+    let seq = request.rank();
     match &request.token {
         Token::Own(number) => write_parts(
             cmd,
@@ -106,17 +104,20 @@ fn encode_request(cmd: &mut Cmd, request: &Request, names: &Names, side_key: &mu
         ),
         Token::Text(text) => cmd.write_arg(text.as_bytes()),
     }
-    cmd.arg(ttl.0);
     match request.op {
-        Op::Acquire { mode, floor, .. } => {
+        Op::Acquire {
+            mode, ttl, floor, ..
+        } => {
+            cmd.arg(ttl.0);
             cmd.write_arg_fmt(format_args!("h {seq} {} 1 {} 0 0", limit(mode), floor.0));
         }
         Op::Keep {
+            ttl,
             floor,
             usage,
             fence,
-            ..
         } => {
+            cmd.arg(ttl.0);
             let (limit, count) = usage.map_or((0, 0), |(mode, count)| (limit(mode), count));
             *side_key += usize::from(fence.is_some());
             let (counter, at_least) = fence.map_or((0, 0), |at_least| (*side_key, at_least));
@@ -125,10 +126,11 @@ fn encode_request(cmd: &mut Cmd, request: &Request, names: &Names, side_key: &mu
                 floor.0
             ));
         }
-        Op::Release(Parting::Plain) | Op::Inspect => cmd.write_arg(b"p"),
-        Op::Release(Parting::AfterFloor) => cmd.write_arg(b"f"),
-        Op::Release(Parting::Unused) => cmd.write_arg(b"u"),
-        Op::Release(Parting::Evicted) => cmd.write_arg(b"e"),
+        Op::Release(Parting::Plain) => {}
+        Op::Release(Parting::AfterFloor) => _ = cmd.arg("").arg("f"),
+        Op::Release(Parting::Unused) => _ = cmd.arg("").arg("u"),
+        Op::Release(Parting::Evicted) => _ = cmd.arg("").arg("e"),
+        Op::Inspect => _ = cmd.arg("").arg(""),
     }
 }
 
