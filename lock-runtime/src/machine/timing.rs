@@ -34,7 +34,7 @@ pub(super) const LONG_HOLD: Duration = ms(100);
 pub(super) const URGENT_RETRY: Duration = ms(100);
 
 /// The longest pause between any retries.
-pub(super) const IDLE_RETRY: Duration = ms(1000);
+pub(super) const IDLE_RETRY: Duration = ms(500);
 
 /// How long a process keeps a key while `rivals` wait. Passing it on idles it for a round trip, so a
 /// turn lasts several, but a full round must stay well inside the default wait.

@@ -117,13 +117,12 @@ impl Driver {
         self.topology = self.shared.topology();
         if self.topology.generation != generation {
             (self.link, self.connecting, self.connect_failed) = (None, None, false);
-            if !self.topology.is_cluster() {
-                for aloft in std::mem::take(&mut self.aloft) {
-                    self.finish(
-                        &aloft.requests,
-                        Err((Trouble::Replaced.cause(), Fate::Unknown)),
-                    );
-                }
+            // They may be stuck behind `WAIT`s for a replica that the new primary does not have.
+            for aloft in std::mem::take(&mut self.aloft) {
+                self.finish(
+                    &aloft.requests,
+                    Err((Trouble::Replaced.cause(), Fate::Unknown)),
+                );
             }
         }
     }
@@ -174,7 +173,7 @@ impl Driver {
             let sent = *aloft.sent.get_or_insert(now);
             let result = match aloft.flying.as_mut().poll(cx) {
                 // The connection had closed while idle, so nothing is at large on it.
-                Poll::Ready(Err((cause, _))) if unpolled => Err((cause, Fate::Over)),
+                Poll::Ready(Err((cause, Fate::Unknown))) if unpolled => Err((cause, Fate::Over)),
                 Poll::Ready(result) => result,
                 Poll::Pending if now - sent >= timeout => {
                     Err((Trouble::Silent(timeout).cause(), Fate::Unknown))
@@ -262,7 +261,10 @@ impl Driver {
                 requests,
                 primary,
                 sent: None,
-                flying: Box::pin(flight.fly()),
+                flying: match self.topology.primaries[primary].outage.clone() {
+                    Some(cause) => Box::pin(std::future::ready(Err((cause, Fate::NeverSent)))),
+                    None => Box::pin(flight.fly()),
+                },
             });
         }
     }
