@@ -14,6 +14,9 @@ use crate::time::Millis;
 /// so a dead waiter cannot hold a long lease.
 pub(crate) const WAITER_LIFE: Millis = Millis(800);
 
+/// How long a queue outlasts a floor, which no release ends, so that its first waiter goes next.
+pub(crate) const QUEUE_LIFE: Millis = Millis(200);
+
 /// How long a store remembers to refuse a client's abandoned requests.
 pub(crate) const MARK_LIFE: Millis = Millis(300_000);
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::protocol::{
-    Approach, MARK_LIFE, Message, Mode, News, Op, Parting, Reply, Request, Snapshot, WAITER_LIFE,
+    Approach, MARK_LIFE, Message, Mode, News, Op, Parting, QUEUE_LIFE, Reply, Request, Snapshot,
+    WAITER_LIFE,
 };
 use crate::time::{Millis, Time};
 
@@ -24,6 +25,8 @@ struct Lock {
     /// Waiters are in order of arrival.
     entries: Vec<Entry>,
     news: Vec<(String, News)>,
+    /// The waiters go with the key then, unless a request comes first.
+    ends: Time,
 }
 
 #[derive(Debug)]
@@ -151,7 +154,15 @@ impl Memory {
                     .push((client.to_owned(), Message { key, token, news }));
             }
         }
-        if lock.holders().next().is_some() {
+        let last = lock
+            .holders()
+            .map(|holder| (holder.ends, holder.state == State::Kept));
+        match last.max() {
+            Some((ends, true)) => lock.ends = ends + QUEUE_LIFE.span(),
+            Some((ends, false)) => lock.ends = ends,
+            None => {}
+        }
+        if !lock.entries.is_empty() {
             self.locks.insert(request.key.clone(), lock);
         }
         reply
@@ -162,7 +173,7 @@ impl Lock {
     /// Drops what has run out, and says whether the key is still there.
     fn expire(&mut self, now: Time) -> bool {
         self.entries.retain(|entry| now < entry.ends);
-        if self.holders().next().is_none() {
+        if self.ends <= now {
             self.entries.clear();
         }
         !self.entries.is_empty()

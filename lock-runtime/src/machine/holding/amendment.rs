@@ -47,7 +47,7 @@ impl Holding {
             user.lease_ends = cx.now + lease.span();
             user.stops = cx.safe_until(cx.now, lease);
         }
-        if let Some(floor) = amendment.floor {
+        if let Some(floor) = amendment.floor.filter(|&floor| floor > Millis::ZERO) {
             self.floor = self.floor.max(cx.now + floor.span());
         }
         self.publish_deadlines(line);

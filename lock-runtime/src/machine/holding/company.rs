@@ -17,10 +17,11 @@ impl Holding {
         }
     }
 
-    /// Lets the longest-seated of the ready calls run, if no other does.
+    /// Lets the longest-seated of the ready calls run, if no other does and no grace or floor of one lasts.
     pub(super) fn start_next(&mut self, now: Time) {
         let mut stages = self.users.iter().map(|user| &user.stage);
-        if self.resting > now || stages.any(|stage| matches!(stage, Stage::Running)) {
+        if self.resting.max(self.floor) > now || stages.any(|stage| matches!(stage, Stage::Running))
+        {
             return;
         }
         let mut stages = self.users.iter_mut().map(|user| &mut user.stage);

@@ -77,7 +77,7 @@ if not unanswered then return replies end
 
 -- A lock with company --------------------------------------------------------------------------
 
-local WAITER_LIFE, MARK_LIFE, FENCE_LIFE = 800, '300000', '86400000'
+local WAITER_LIFE, QUEUE_LIFE, MARK_LIFE, FENCE_LIFE = 800, 200, '300000', '86400000'
 local now, now_micros
 local locks = {}
 -- Where the latest group of picks stands: nil, 'open' (all refused so far) or 'won'.
@@ -173,10 +173,22 @@ local function promote(lock, asker, found_free)
   end
 end
 
+-- When the last holder's lease ends, and whether that is a released one's floor.
+local function last_end(lock)
+  local ends, kept
+  for _, holder in ipairs(lock.holders) do
+    if not ends or holder.ends > ends or holder.ends == ends and not kept then
+      ends, kept = holder.ends, holder.state == 'k'
+    end
+  end
+  return ends, kept
+end
+
 -- Writes the lock back. Returns true if the key is gone and someone heard that.
 local function save(lock)
-  local key, ends = lock.key, nil
-  for _, holder in ipairs(lock.holders) do ends = math.max(ends or 0, holder.ends) end
+  local key, ends, kept = lock.key, last_end(lock)
+  -- No release follows a floor. Were the queue to expire with it, the nearest waiter would always win.
+  if kept and lock.waiters[1] then ends = ends + QUEUE_LIFE end
   if not ends and not lock.foreign then
     locks[key] = nil
     for _, waiter in ipairs(lock.waiters) do tell(lock, waiter, 's') end
@@ -237,7 +249,7 @@ local function acquire(approach, key, token, ttl, details)
     if last and entry.place == 0 then table.sort(lock.waiters, by_place) end
   end
   entry.seq, entry.ends, lock.changed[entry] = seq, now + WAITER_LIFE, true
-  promote(lock, entry, #lock.holders == 0 and approach ~= 'o')
+  promote(lock, entry, #lock.holders == 0 and not lock.ends and approach ~= 'o')
 
   if entry.state == 'h' then
     entry.ends, entry.floor = now + ttl, floor > 0 and now + floor or 0
@@ -309,7 +321,7 @@ end
 local function inspect(key)
   local lock = load(key)
   if not lock.foreign and #lock.holders == 0 then return GONE end
-  local found = { 'found', time_left(lock.ends), #lock.waiters }
+  local found = { 'found', time_left(lock.foreign and lock.ends or last_end(lock)), #lock.waiters }
   local function add(token, shared)
     table.insert(found, token)
     table.insert(found, shared and 1 or 0)
