@@ -1,7 +1,7 @@
 //! `redis+cluster://` on a healthy cluster, and while its slots move.
 
 use lock_runtime::Client;
-use lock_testkit::{Cluster, Proxy, Server};
+use lock_testkit::{Cluster, Server, eventually};
 
 use crate::set_up::assert_odd_keys_work;
 use crate::support::*;
@@ -33,19 +33,13 @@ async fn urls_keys_and_prefixes() {
 #[tokio::test(flavor = "multi_thread")]
 async fn requests_are_batched_for_each_primary() {
     const KEYS: usize = 600;
-    let cluster = Cluster::builder().proxied().start();
+    let cluster = Cluster::builder().with_replicas().start();
     let client = connect(patient(cluster.url())).await;
-    client
-        .lock_all(0..20)
-        .run(|_| async {})
-        .await
-        .expect("the connections open");
-
-    let round_trips = || cluster.proxies().map(Proxy::round_trips).sum::<u64>();
-    let before = round_trips();
     let _guards = hold_each(&client, KEYS).await;
-    let spent = round_trips() - before;
-    assert!(spent < KEYS as u64 / 5, "{spent} round trips");
+
+    // Each batch ends in one WAIT.
+    let batches: usize = cluster.nodes().map(|node| calls_of(node, "wait")).sum();
+    assert!(batches < KEYS / 5, "{batches} batches");
     assert_eq!(client.list().await.unwrap().len(), KEYS);
     for primary in cluster.primaries() {
         assert!(!primary.keys("LOCK:*").is_empty());
@@ -116,7 +110,7 @@ async fn redissons_release_is_heard_on_either_kind_of_channel() {
         let listeners =
             |node: &Server| node.try_query::<(String, u32)>(&["PUBSUB", count, CHANNEL]);
         // Redis 6.2 has no sharded channels.
-        lock_testkit::eventually("the waiter listens", async || {
+        eventually("the waiter listens", async || {
             let mut answers = cluster.nodes().map(listeners);
             answers.any(|answer| answer.map_or(true, |(_, listeners)| listeners > 0))
         })
