@@ -114,3 +114,12 @@ async fn free_keys_cost_one_round_trip(t: Fixture) {
     let all = |client: &Client| client.lock_all(0..20);
     assert_eq!(t.round_trips_to_acquire(all).await, 1);
 }
+
+/// Valkey 9.1 can leave a command unread that arrives in pieces behind a `WAIT`.
+#[apply(replicated!)]
+async fn batches_behind_a_wait_for_the_replica_are_answered(t: Fixture) {
+    for _ in 0..10 {
+        let guard = t.client.lock_all(0..1200).wait(NO_WAIT).acquire().await;
+        guard.unwrap().release().await.unwrap();
+    }
+}

@@ -101,6 +101,12 @@ macro_rules! single_server {
     ($($test:tt)*) => { on_stores! { run [single: Single] $($test)* } };
 }
 
+/// For what only a primary with a replica does.
+macro_rules! replicated {
+    ($($test:tt)*) => { on_stores! { run [sentinel: Sentinel] $($test)* } };
+}
+
 pub(crate) use {
-    every_redis, every_store, every_store_threaded, on_redis_and, on_stores, single_server,
+    every_redis, every_store, every_store_threaded, on_redis_and, on_stores, replicated,
+    single_server,
 };
