@@ -181,7 +181,8 @@ impl World {
         for (client, message) in self.server.take_messages() {
             let to: usize = client.parse().expect("clients are numbered");
             if let News::Granted { .. } = message.news {
-                self.referee.note_use(&message.key, self.now);
+                let token = format!("{client}/{}", message.token);
+                self.referee.note_grant(&message.key, &token, self.now);
             }
             let copies = if !self.processes[to].subscribed {
                 0

@@ -77,13 +77,17 @@ impl Referee {
         for (request, reply) in batch.iter().zip(replies) {
             if let (Op::Acquire { .. }, Reply::Held { .. }) = (request.op, reply) {
                 let token = request.token.text(&from.to_string()).to_string();
-                if let Some(gone) = self.evicted.get_mut(&token) {
-                    *gone = Time::NEVER;
-                }
+                self.note_grant(&request.key, &token, now);
                 self.granted.insert(token, now);
-                self.note_use(&request.key, now);
             }
         }
+    }
+
+    pub(super) fn note_grant(&mut self, key: &Arc<str>, token: &str, now: Time) {
+        if let Some(gone) = self.evicted.get_mut(token) {
+            *gone = Time::NEVER;
+        }
+        self.note_use(key, now);
     }
 
     pub(super) fn note_use(&mut self, key: &Arc<str>, until: Time) {

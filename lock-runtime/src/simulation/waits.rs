@@ -21,6 +21,8 @@ pub(super) struct Wait {
     pub(super) call: Arc<Call>,
     pub(super) arrived: Time,
     pub(super) deadline: Time,
+    /// When the store last answered the process about the key, or the call arrived.
+    pub(super) answered: Time,
     /// A pick does not queue.
     pub(super) queues: bool,
 }
@@ -36,6 +38,14 @@ impl Wait {
 impl Waits {
     pub(super) fn add(&mut self, wait: Wait) {
         self.0.push(wait);
+    }
+
+    pub(super) fn note_answer(&mut self, process: usize, key: &str, now: Time) {
+        for wait in &mut self.0 {
+            if wait.process == process && *wait.call.key == *key {
+                wait.answered = now;
+            }
+        }
     }
 
     pub(super) fn forget(&mut self, dead: usize) {
@@ -103,9 +113,10 @@ impl World {
                 "{overdue:?} late: {wait:?}"
             );
         } else if wait.arrived >= resumed {
+            let silence = self.now - wait.deadline.max(wait.answered);
             assert!(
-                overdue <= timeout * answers + TAKE_UP,
-                "{overdue:?} late: {wait:?}"
+                silence <= timeout + TAKE_UP,
+                "{silence:?} of silence: {wait:?}"
             );
         }
         let used = self.referee.last_use(&wait.call.key);

@@ -158,11 +158,18 @@ impl World {
                     assert!(!(0..100).all(|_| table.tick()), "a timer spins");
                 });
             }
-            Local::Outcomes(outcomes) => self.apply(process, |table| {
-                for (request, outcome) in outcomes {
-                    table.receive(&request, outcome);
+            Local::Outcomes(outcomes) => {
+                for (request, outcome) in &outcomes {
+                    if let Outcome::Replied(..) = outcome {
+                        self.waits.note_answer(process, &request.key, self.now);
+                    }
                 }
-            }),
+                self.apply(process, |table| {
+                    for (request, outcome) in outcomes {
+                        table.receive(&request, outcome);
+                    }
+                });
+            }
             Local::Message(message) => self.apply(process, |table| table.hear(&message)),
             Local::Hearing(hearing) => {
                 self.processes[process].subscribed = hearing;

@@ -82,6 +82,10 @@ impl World {
             };
             let stake = Stake::new(task.process, call, token, state.terms.mode);
             self.referee.add(&stake, Tenure::Gathering);
+            if state.terms.floor > state.terms.lease {
+                self.referee
+                    .note_expiry(&call.key, self.now + state.terms.floor.span());
+            }
             state.first_taken = state.first_taken.min(self.now);
             state.taken += 1;
         }

@@ -155,6 +155,7 @@ impl World {
                 call: call.clone(),
                 arrived: self.now,
                 deadline: self.now + wait,
+                answered: self.now,
                 queues: !picks,
             });
         }
