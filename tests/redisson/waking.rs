@@ -43,6 +43,8 @@ async fn a_release_wakes_redisson(stage @ Stage { java, client, .. }: &Stage) {
 }
 
 async fn redissons_release_wakes_a_waiter(stage @ Stage { java, client, .. }: &Stage) {
+    // A long hold makes the client listen for its own messages, and so poll too seldom to pass by polling.
+    let _hold = client.lock("bystander").acquire().await.unwrap();
     let mut delays = Vec::new();
     for key in keys("wake-rust", ROUNDS) {
         assert!(java.try_lock(&key));
