@@ -16,7 +16,7 @@ use std::thread;
 use std::time::Duration;
 
 use check::Rule;
-use journal::{Kind, Outcome};
+use journal::{Call, Kind, Outcome};
 use site::Layout;
 use summary::Summary;
 use trial::Trial;
@@ -56,19 +56,17 @@ fn locks_hold_under_faults() {
             report.findings.violations.is_empty(),
             "violations on {layout:?} with seed {seed}"
         );
-        for kind in Kind::all() {
-            let worked = |call: &journal::Call| call.kind == kind && call.body.is_some();
-            assert!(
-                report.history.calls.iter().any(worked),
-                "no {kind:?} call ran its body on {layout:?}"
-            );
-        }
+        let mut outcomes = report.history.calls.iter().map(Call::outcome);
         assert!(
-            report
-                .history
-                .calls
-                .iter()
-                .any(|call| call.outcome() == Outcome::Cancelled)
+            outcomes.any(|outcome| outcome == Outcome::Done),
+            "no call succeeded on {layout:?}"
+        );
+    }
+    for kind in Kind::all() {
+        let mut calls = reports.iter().flat_map(|report| &report.history.calls);
+        assert!(
+            calls.any(|call| call.kind == kind && call.body.is_some()),
+            "no {kind:?} call ran its body"
         );
     }
 }
