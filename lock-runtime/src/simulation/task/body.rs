@@ -189,6 +189,9 @@ impl World {
             let lease_ends = stake.ends();
             self.referee
                 .add(&stake, Tenure::Lingers(lease_ends.min(self.now + lingers)));
+            if lease_ends <= self.now + lingers {
+                self.referee.note_expiry(&stake.call.key, lease_ends);
+            }
             if exit == Exit::Detached {
                 let release = Op::Release(Parting::AfterFloor);
                 let release = query(&stake.call.key, &stake.token, release);
