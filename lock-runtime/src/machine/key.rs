@@ -175,7 +175,8 @@ impl Key {
                     refused: Some(refused),
                     ..
                 }) => {
-                    ears.own |= refused.queued;
+                    // Also behind Redisson: that it hears its own messages shows that Pub/Sub works.
+                    ears.own |= refused.queued || refused.foreign;
                     ears.foreign |= refused.foreign;
                 }
                 Phase::Holding(holding) => ears.own |= holding.listens(now),
