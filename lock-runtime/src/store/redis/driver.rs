@@ -16,12 +16,14 @@ use crate::background;
 use crate::protocol::{Approach, Cause, Fate, Op, Outcome, Request, Trouble};
 use crate::time::Time;
 
-/// Keeps one script from holding Redis up for long.
-const BATCH: usize = 256;
+/// Small enough that Redis answers one batch of a crowd while it reads the next.
+const BATCH: usize = 128;
+/// The candidates of one `lock_first` stay together, up to this many.
+const PICKS: usize = 2048;
 /// So many go at once, so that Redis works on them while the callers make more.
 const ENOUGH: usize = 40;
 /// Batches in flight to one primary. The rest wait here, where they cannot time out.
-const FLIGHTS: usize = 48;
+const FLIGHTS: usize = 96;
 /// Each `WAIT` blocks the connection, so fewer and fuller batches do better.
 const WAITING_FLIGHTS: usize = 6;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
@@ -279,7 +281,7 @@ impl Driver {
                 ..
             }
         );
-        let has_room = batch.len() < if follows_leader { BATCH * 8 } else { BATCH };
+        let has_room = batch.len() < if follows_leader { PICKS } else { BATCH };
         has_room && !alone(&batch[0]) && !alone(request)
     }
 
