@@ -27,6 +27,8 @@ const FLIGHTS: usize = 96;
 /// Each `WAIT` blocks the connection, so fewer and fuller batches do better.
 const WAITING_FLIGHTS: usize = 6;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
+/// How long a flight that may be behind a `WAIT` stays unanswered between [nudges](Flight::nudge).
+const NUDGE_PAUSE: Duration = Duration::from_millis(25);
 
 pub(super) struct Driver {
     lane: Arc<Lane>,
@@ -42,6 +44,8 @@ pub(super) struct Driver {
     backed_up: usize,
     /// More requests are likely within this turn of the runtime.
     crowded: bool,
+    /// When the latest nudges were sent. Their replies do not matter.
+    nudged: (Time, Vec<BoxFuture<'static, ()>>),
 }
 
 struct Aloft {
@@ -64,6 +68,7 @@ impl Driver {
             aloft: Vec::new(),
             backed_up: 0,
             crowded: false,
+            nudged: Default::default(),
         }
     }
 
@@ -189,6 +194,32 @@ impl Driver {
             self.check_link(&result);
             self.finish(&aloft.requests, result);
         }
+        self.nudge(now, cx);
+    }
+
+    fn nudge(&mut self, now: Time, cx: &mut Context<'_>) {
+        let overdue = |since| now - since >= NUDGE_PAUSE;
+        let Some(link) = self.link.as_ref().filter(|_| overdue(self.nudged.0)) else {
+            return;
+        };
+        let stalled = self.aloft.iter().filter(|aloft| {
+            self.acks_for(aloft.primary) == Acks::Await && aloft.sent.is_some_and(overdue)
+        });
+        let mut nudges = Vec::from_iter(stalled.map(|aloft| {
+            let flight = self.flight(link, aloft.primary, &aloft.requests);
+            Box::pin(flight.nudge()) as BoxFuture<_>
+        }));
+        nudges.retain_mut(|nudge| nudge.as_mut().poll(cx).is_pending());
+        self.nudged = (now, nudges);
+    }
+
+    fn flight(&self, link: &Link, primary: usize, requests: &Arc<Vec<Request>>) -> Flight {
+        Flight {
+            link: link.clone(),
+            shared: self.shared.clone(),
+            requests: requests.clone(),
+            acks: self.acks_for(primary),
+        }
     }
 
     fn check_link(&mut self, result: &Result<Vec<Outcome>, (Cause, Fate)>) {
@@ -253,12 +284,7 @@ impl Driver {
         for (primary, requests) in batches {
             let requests = Arc::new(requests);
             work.aloft.push(requests.clone());
-            let flight = Flight {
-                link: link.clone(),
-                shared: self.shared.clone(),
-                requests: requests.clone(),
-                acks: self.acks_for(primary),
-            };
+            let flight = self.flight(link, primary, &requests);
             self.aloft.push(Aloft {
                 requests,
                 primary,

@@ -69,17 +69,28 @@ impl Flight {
         Ok(outcomes)
     }
 
+    /// Sends the primary a command that does nothing. Valkey 9.1 leaves a command that arrived in
+    /// pieces behind a `WAIT` unread until more bytes come.
+    pub(super) async fn nudge(mut self) {
+        let nothing = redis::pipe().cmd("WAIT").arg(0).arg(1).clone();
+        _ = self.link.run(nothing, self.route()).await;
+    }
+
+    fn route(&self) -> SingleNodeRoutingInfo {
+        if self.shared.names.cluster {
+            let slot: Slot = self.shared.names.slot(&self.requests[0].key);
+            SingleNodeRoutingInfo::SpecificNode(Route::with_slot(slot, SlotAddr::Master))
+        } else {
+            SingleNodeRoutingInfo::Random
+        }
+    }
+
     async fn exchange(
         &mut self,
         scripts: &[Range<usize>],
         load: bool,
     ) -> RedisResult<(Vec<Value>, Replicas)> {
-        let route = if self.shared.names.cluster {
-            let slot: Slot = self.shared.names.slot(&self.requests[0].key);
-            SingleNodeRoutingInfo::SpecificNode(Route::with_slot(slot, SlotAddr::Master))
-        } else {
-            SingleNodeRoutingInfo::Random
-        };
+        let route = self.route();
         let mut values = match self
             .link
             .run(self.pipeline(scripts, load, false), route)
