@@ -74,6 +74,8 @@ setup! {
     /// Whether the body then sends a GET and a SET.
     get_and_set: bool,
     current_thread: bool,
+    /// Whether the Rust peers turn Nagle's algorithm off. Its batching helps them only on loopback.
+    no_delay: bool,
 }
 
 fn field<T: FromStr<Err: Error + Send + Sync + 'static>>(request: &str, name: &str) -> Result<T> {

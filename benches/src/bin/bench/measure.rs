@@ -153,6 +153,7 @@ impl Stage {
             spin_us: workload.spin_us,
             get_and_set: workload.get_and_set,
             current_thread: workload.current_thread,
+            no_delay: workload.round_trip.is_some(),
         }
     }
 

@@ -17,7 +17,7 @@ use tokio::runtime::Builder;
 struct Worker {
     setup: Setup,
     board: Board,
-    /// For the hand-written lock, which gains from the batching of Nagle's algorithm.
+    /// For the hand-written lock.
     redis: MultiplexedConnection,
     /// For the body, which must not wait for other bodies' replies.
     data: MultiplexedConnection,
@@ -54,9 +54,11 @@ fn main() -> Result<()> {
 impl Worker {
     async fn open(setup: Setup) -> Result<Self> {
         let url = format!("redis://{}", setup.address);
-        let redis = redis::Client::open(&*url)?;
-        let no_delay = TcpSettings::default().set_nodelay(true);
-        let data = redis::Client::open((*url).into_connection_info()?.set_tcp_settings(no_delay))?;
+        let open = |no_delay| {
+            let tcp = TcpSettings::default().set_nodelay(no_delay);
+            redis::Client::open((*url).into_connection_info()?.set_tcp_settings(tcp))
+        };
+        let (redis, data) = (open(setup.no_delay)?, open(true)?);
         Ok(Self {
             board: Board::open(&setup.board)?,
             redis: redis.get_multiplexed_async_connection().await?,
