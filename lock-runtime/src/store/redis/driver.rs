@@ -8,24 +8,19 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::Shared;
-use super::flight::{Acks, Flight};
+use super::boarding::{self, Boarding};
+use super::flight::{self, Acks, Flight};
 use super::lane::{Lane, Pulse};
 use super::link::Link;
 use super::topology::Topology;
 use crate::background;
-use crate::protocol::{Approach, Cause, Fate, Op, Outcome, Request, Trouble};
+use crate::protocol::{Cause, Fate, Outcome, Request, Trouble};
 use crate::time::Time;
 
-/// Small enough that Redis answers one batch of a crowd while it reads the next.
-const BATCH: usize = 128;
-/// The candidates of one `lock_first` stay together, up to this many.
-const PICKS: usize = 2048;
 /// So many go at once, so that Redis works on them while the callers make more.
 const ENOUGH: usize = 40;
-/// Batches in flight to one primary. The rest wait here, where they cannot time out.
-const FLIGHTS: usize = 96;
-/// Each `WAIT` blocks the connection, so fewer and fuller batches do better.
-const WAITING_FLIGHTS: usize = 6;
+/// How long a slot counts as moving after a redirect. Longer than the pause between retries.
+const SLOT_MOVE: Duration = Duration::from_secs(1);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
 /// How long a flight that may be behind a `WAIT` stays unanswered between [nudges](Flight::nudge).
 const NUDGE_PAUSE: Duration = Duration::from_millis(25);
@@ -44,6 +39,7 @@ pub(super) struct Driver {
     backed_up: usize,
     /// More requests are likely within this turn of the runtime.
     crowded: bool,
+    slot_moves_until: Time,
     /// When the latest nudges were sent. Their replies do not matter.
     nudged: (Time, Vec<BoxFuture<'static, ()>>),
 }
@@ -68,6 +64,7 @@ impl Driver {
             aloft: Vec::new(),
             backed_up: 0,
             crowded: false,
+            slot_moves_until: Time::ZERO,
             nudged: Default::default(),
         }
     }
@@ -225,6 +222,9 @@ impl Driver {
     fn check_link(&mut self, result: &Result<Vec<Outcome>, (Cause, Fate)>) {
         let demoted = |outcome: &Outcome| matches!(outcome, Outcome::Failed(cause, _) if cause.to_string().contains("READONLY"));
         match result {
+            Err((cause, _)) if flight::is_slot_move(cause) => {
+                self.slot_moves_until = Time::now() + SLOT_MOVE
+            }
             // A cluster's other nodes may be fine, so the old link serves until the new one is up.
             Err((_, Fate::Unknown)) if self.topology.is_cluster() => self.reconnect(),
             _ if self.topology.is_cluster() => {}
@@ -254,32 +254,15 @@ impl Driver {
     fn launch(&mut self) {
         let Some(link) = &self.link else { return };
         let mut work = self.lane.0.lock();
-        let mut batches: Vec<(usize, Vec<Request>)> = Vec::new();
-        for request in std::mem::take(&mut work.outbox) {
-            let primary = self
-                .topology
-                .primary_of(|| self.shared.names.slot(&request.key));
-            let open = batches.iter_mut().rfind(|(to, _)| *to == primary);
-            if let Some((_, batch)) = open.filter(|(_, batch)| self.can_join(batch, &request)) {
-                batch.push(request);
-                continue;
-            }
-            let flights = self
-                .aloft
-                .iter()
-                .map(|aloft| aloft.primary)
-                .chain(batches.iter().map(|batch| batch.0));
-            let limit = if self.acks_for(primary) == Acks::Await {
-                WAITING_FLIGHTS
-            } else {
-                FLIGHTS
-            };
-            if flights.filter(|&to| to == primary).count() < limit {
-                batches.push((primary, vec![request]));
-            } else {
-                work.outbox.push(request);
-            }
-        }
+        let boarding = Boarding {
+            topology: &self.topology,
+            names: &self.shared.names,
+            slot_moves: Time::now() < self.slot_moves_until,
+        };
+        let batches = boarding.board(&mut work.outbox, |primary| {
+            let flights = self.aloft.iter().filter(|aloft| aloft.primary == primary);
+            boarding::most_flights(self.acks_for(primary)).saturating_sub(flights.count())
+        });
         self.backed_up = work.outbox.len();
         for (primary, requests) in batches {
             let requests = Arc::new(requests);
@@ -295,20 +278,6 @@ impl Driver {
                 },
             });
         }
-    }
-
-    fn can_join(&self, batch: &[Request], request: &Request) -> bool {
-        // One redirect fails a whole pipeline, so a request that keeps failing travels alone.
-        let alone = |request: &Request| self.topology.is_cluster() && request.retries >= 3;
-        let follows_leader = matches!(
-            request.op,
-            Op::Acquire {
-                approach: Approach::Pick { leads: false },
-                ..
-            }
-        );
-        let has_room = batch.len() < if follows_leader { PICKS } else { BATCH };
-        has_room && !alone(&batch[0]) && !alone(request)
     }
 
     fn acks_for(&self, primary: usize) -> Acks {

@@ -159,6 +159,10 @@ impl Flight {
     }
 }
 
+pub(super) fn is_slot_move(cause: &Cause) -> bool {
+    cause.downcast_ref().and_then(ask_route).is_some()
+}
+
 fn ask_route(error: &RedisError) -> Option<SingleNodeRoutingInfo> {
     let (node, _) = error
         .redirect_node()

@@ -4,6 +4,7 @@
 //! a [`link`]. The [`monitor`] says where the primaries are, and the [`subscriber`] hears messages.
 
 mod address;
+mod boarding;
 mod driver;
 mod flight;
 mod guides;
