@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::call::{Call, Ending, Status};
 use super::context::Context;
 use super::line::Line;
@@ -15,17 +17,20 @@ const PATIENCE: u8 = 4;
 #[derive(Debug)]
 pub(super) struct Leaving {
     parting: Parting,
-    departure: Option<Departure>,
+    departures: Departures,
     /// The primary has let go, though its replicas may not have.
     pub(super) answered: bool,
 }
+
+/// In order of time. Only a pool has more than one.
+pub(super) type Departures = SmallVec<[Departure; 1]>;
 
 /// A call that has let go and waits to hear the end of it.
 #[derive(Debug)]
 pub(super) struct Departure {
     call: Arc<Call>,
     lost: bool,
-    since: Time,
+    pub(super) since: Time,
 }
 
 impl Departure {
@@ -38,6 +43,10 @@ impl Departure {
         }
     }
 
+    pub(super) fn gives_up(&self, cx: &Context) -> Time {
+        self.since + cx.settings.timeout
+    }
+
     pub(super) fn end(self, ending: Ending, cx: &mut Context) {
         let ending = if self.lost { Ending::Lost } else { ending };
         cx.tell(self.call, Status::Ended(ending));
@@ -45,10 +54,10 @@ impl Departure {
 }
 
 impl Leaving {
-    pub(super) fn new(parting: Parting, departure: Option<Departure>) -> Self {
+    pub(super) fn new(parting: Parting, departures: Departures) -> Self {
         Self {
             parting,
-            departure,
+            departures,
             answered: false,
         }
     }
@@ -56,7 +65,7 @@ impl Leaving {
     /// The store answered. An entry that is missing after a failure may have gone by our own hand.
     pub(super) fn answer(&mut self, found: bool, line: &Line, cx: &mut Context) {
         self.answered = true;
-        if let Some(departure) = self.departure.take() {
+        for departure in self.departures.drain(..) {
             let lost = !found && line.failures == 0;
             departure.end(if lost { Ending::Lost } else { Ending::Clean }, cx);
         }
@@ -72,16 +81,16 @@ impl Leaving {
         cx: &mut Context,
     ) -> Option<Time> {
         let expired = line.failures > 0 && !line.in_flight && line.horizon <= cx.now;
-        let gives_up = |departure: &Departure| departure.since + cx.settings.timeout;
         let hopeless = expired || line.failures >= PATIENCE;
-        let late = |departure: &mut Departure| {
-            hopeless || gives_up(departure) <= cx.now || departure.lost && line.failures > 0
-        };
-        let abandoned = self.departure.take_if(late);
-        let gives_up = self.departure.as_ref().map_or(Time::NEVER, gives_up);
-        if let Some(departure) = abandoned {
-            departure.end(Ending::Unanswered(silence()), cx);
+        while let Some(first) = self.departures.first()
+            && (hopeless || first.gives_up(cx) <= cx.now || first.lost && line.failures > 0)
+        {
+            self.departures
+                .remove(0)
+                .end(Ending::Unanswered(silence()), cx);
         }
+        let first = self.departures.first();
+        let gives_up = first.map_or(Time::NEVER, |first| first.gives_up(cx));
         if expired {
             return None;
         }

@@ -4,7 +4,7 @@ use super::asking::{Asking, Refused};
 use super::call::{Refusal, Status};
 use super::context::Context;
 use super::holding::Holding;
-use super::leaving::Leaving;
+use super::leaving::{Departures, Leaving};
 use super::line::Line;
 use crate::protocol::{
     Approach, Cause, Fate, News, Op, Outcome, Parting, Replicas, Reply, Request, Trouble,
@@ -185,7 +185,7 @@ impl Seat {
         self.phase = match &mut self.phase {
             Phase::Holding(holding) => Phase::Leaving(holding.leave()),
             Phase::Asking(asking) if asking.present || self.line.in_doubt() => {
-                Phase::Leaving(Leaving::new(Parting::Unused, None))
+                Phase::Leaving(Leaving::new(Parting::Unused, Departures::new()))
             }
             _ => Phase::Closed,
         };

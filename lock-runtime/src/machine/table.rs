@@ -147,6 +147,8 @@ impl Table {
     /// The client's own messages have started or stopped arriving.
     pub(crate) fn set_hearing(&mut self, hearing: bool) {
         self.cx.hearing = hearing.then_some(self.cx.now);
+        // A key may have begun to listen just as the subscriber let go.
+        self.cx.effects.retune |= !hearing && self.listeners > 0;
         let listening = self.keys.iter().filter(|(_, row)| row.ears.own);
         for name in listening.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.update(&name, |key, _| key.touch_all());

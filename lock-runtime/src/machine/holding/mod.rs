@@ -11,9 +11,9 @@ use std::sync::Arc;
 use self::amendment::Pending;
 pub(crate) use self::amendment::{Amended, Amendment};
 use self::user::User;
-use super::call::{Call, Ending, Status};
+use super::call::{Call, Status};
 use super::context::Context;
-use super::leaving::{Departure, Leaving};
+use super::leaving::{Departure, Departures, Leaving};
 use super::line::Line;
 use super::terms::Terms;
 use super::timing;
@@ -44,7 +44,7 @@ pub(super) struct Holding {
     /// Until when the store keeps the key after a release.
     floor: Time,
     parting: Parting,
-    departure: Option<Departure>,
+    departures: Departures,
     amendments: Vec<Pending>,
 }
 
@@ -82,7 +82,7 @@ impl Holding {
                 Time::ZERO
             },
             parting: Parting::Unused,
-            departure: None,
+            departures: Departures::new(),
             amendments: Vec::new(),
         }
     }
@@ -155,9 +155,7 @@ impl Holding {
             self.resting = self.resting.max(grace_ends);
         }
         let lost = user.lost || user.deadline(self.until) <= cx.now;
-        if let Some(earlier) = self.departure.replace(Departure::new(user.call, lost, cx)) {
-            earlier.end(Ending::Clean, cx);
-        }
+        self.departures.push(Departure::new(user.call, lost, cx));
     }
 
     pub(super) fn leave(&mut self) -> Leaving {
@@ -165,6 +163,6 @@ impl Holding {
             Parting::Plain if self.floor > Time::ZERO => Parting::AfterFloor,
             parting => parting,
         };
-        Leaving::new(parting, self.departure.take())
+        Leaving::new(parting, std::mem::take(&mut self.departures))
     }
 }

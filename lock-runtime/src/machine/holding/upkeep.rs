@@ -71,6 +71,26 @@ impl Holding {
         }
         let gives_up = self.amendments.first().map(|pending| pending.gives_up);
         next.min(gives_up.unwrap_or(Time::NEVER))
+            .min(self.see_off(silence, cx))
+    }
+
+    /// Answers the calls that left while the seat stays, once it is known whether they still had it.
+    /// Returns when the next one gives up.
+    fn see_off(&mut self, silence: impl Fn() -> Cause, cx: &mut Context) -> Time {
+        while let Some(first) = self.departures.first() {
+            // With no users there is no confirmation to wait for, only another call's grace.
+            let ending = if self.until <= first.since {
+                Ending::Lost
+            } else if first.since - self.confirmed <= timing::TRUST || self.users.is_empty() {
+                Ending::Clean
+            } else if first.gives_up(cx) <= cx.now {
+                Ending::Unanswered(silence())
+            } else {
+                return first.gives_up(cx);
+            };
+            self.departures.remove(0).end(ending, cx);
+        }
+        Time::NEVER
     }
 
     /// Confirms the hold if it is time to, and returns when the seat next needs attention.
@@ -83,11 +103,6 @@ impl Holding {
     ) -> Time {
         self.fresh = None;
         self.start_next(cx.now);
-        // A reader that has finished does not wait out the grace of another.
-        let stays = !self.users.is_empty() || self.resting > cx.now;
-        if let Some(departure) = self.departure.take_if(|_| stays) {
-            departure.end(Ending::Clean, cx);
-        }
         let wakes = [self.resting, self.until, self.granted + timing::LONG_HOLD];
         let wake = wakes.into_iter().filter(|&at| at > cx.now).min();
         let wake = wake.unwrap_or(Time::NEVER);
