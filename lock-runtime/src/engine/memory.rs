@@ -21,9 +21,11 @@ use crate::time::Time;
 pub(super) struct OnMemory {
     engine: Weak<Engine>,
     store: Mutex<Memory>,
-    /// Dropping a sender calls its alarm off.
-    alarms: Mutex<HashMap<String, ((Time, ThreadId), oneshot::Sender<()>)>>,
+    alarms: Mutex<HashMap<String, Setting>>,
 }
+
+/// When an alarm rings, and who set it. Dropping the sender calls the alarm off.
+type Setting = ((Time, ThreadId), oneshot::Sender<()>);
 
 impl Engine {
     pub(crate) fn on_memory(settings: Settings) -> Arc<Self> {

@@ -10,7 +10,7 @@ use super::line::Line;
 use super::queue::{Queue, Waiter};
 use super::seat::{Lesson, Phase, Seat};
 use super::timing;
-use crate::protocol::{Approach, Cause, News, Outcome, Request};
+use crate::protocol::{Approach, Cause, News, Op, Outcome, Replicas, Request};
 use crate::time::Time;
 
 #[derive(Debug)]
@@ -110,11 +110,16 @@ impl Key {
         if !seat.line.receive(request, &outcome) {
             return;
         }
+        // Such a release is repeated without end, and its answers must not keep calls hoping.
+        let in_vain = matches!(request.op, Op::Release(_))
+            && request.retries > 0
+            && matches!(outcome, Outcome::Replied(_, Replicas::Unacknowledged));
         match seat.receive(request, outcome, cx) {
             Err(cause) => self.last_failure = Some(cause),
             Ok(lesson) => {
-                self.silent_since = None;
-                self.last_failure = None;
+                if !in_vain {
+                    (self.silent_since, self.last_failure) = (None, None);
+                }
                 match lesson {
                     Lesson::Nothing => {}
                     Lesson::Granted => self.yielded = false,
