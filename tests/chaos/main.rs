@@ -6,6 +6,7 @@ mod clock;
 mod crew;
 mod faults;
 mod journal;
+mod recovery;
 mod site;
 mod summary;
 mod trial;

@@ -45,10 +45,9 @@ impl Server {
     /// Waits until this primary streams its writes to at least `count` replicas.
     pub fn wait_for_replicas(&self, count: usize) {
         eventually_blocking("the replicas are online", || {
-            self.query::<String>(&["INFO", "replication"])
-                .matches("state=online")
-                .count()
-                >= count
+            // A sentinel closes the connections of a server that it reconfigures.
+            self.try_query::<String>(&["INFO", "replication"])
+                .is_ok_and(|info| info.matches("state=online").count() >= count)
         });
     }
 
