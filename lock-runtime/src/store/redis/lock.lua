@@ -216,6 +216,12 @@ local function time_left(ends)
   return ends == math.huge and -1 or ends - now
 end
 
+local function refused(lock)
+  local frees = math.huge
+  for _, holder in ipairs(lock.holders) do frees = math.min(frees, holder.ends) end
+  return { 'refused', time_left(frees), 0 }
+end
+
 local function held(lock, fence)
   local rivals = #lock.waiters + (redisson_waits(lock.key) and 1 or 0)
   return { 'held', rivals, fence }
@@ -235,6 +241,7 @@ local function acquire(approach, key, token, ttl, details)
   local entry = lock.entries[token]
   if entry and (entry.seq > seq or entry.state == 'k') then return STALE end
   local picks = approach == 'l' or approach == 'p'
+  local tries = picks or approach == 't'
   if lock.foreign and not (entry and entry.state == 'h') then
     return { 'refused', time_left(lock.ends), 1 }
   end
@@ -243,7 +250,10 @@ local function acquire(approach, key, token, ttl, details)
     local last = lock.waiters[#lock.waiters]
     entry = { token = token, state = 'w', seq = seq, limit = tonumber(limit), count = 1, floor = 0 }
     entry.place = approach == 'd' and 0 or (last and last.place or 0) + 1
-    if picks and not picking and not last and fits(lock, entry) then return SKIPPED end
+    local enters = not last and fits(lock, entry)
+    if picks and not picking and enters then return SKIPPED end
+    -- Most of a pick's candidates are simply taken, and that needs no write.
+    if tries and not last and not enters then return refused(lock) end
     lock.entries[token] = entry
     table.insert(lock.waiters, entry)
     if last and entry.place == 0 then table.sort(lock.waiters, by_place) end
@@ -262,11 +272,9 @@ local function acquire(approach, key, token, ttl, details)
     save(lock)
     return STAND_BACK
   end
-  if picks or approach == 't' then drop(lock, entry) end
+  if tries then drop(lock, entry) end
   save(lock)
-  local frees = math.huge
-  for _, holder in ipairs(lock.holders) do frees = math.min(frees, holder.ends) end
-  return { 'refused', time_left(frees), 0 }
+  return refused(lock)
 end
 
 local function next_fence(counter, at_least)
