@@ -272,7 +272,8 @@ impl Sentinel {
                 });
                 let peers = known("SENTINELS")
                     .into_iter()
-                    .filter(|peer| peer["flags"] == "sentinel");
+                    // Valkey goes on showing what a peer said of the last primary.
+                    .filter(|peer| peer["flags"].replace(",master_down", "") == "sentinel");
                 synced.count() == replicas && peers.count() == SENTINELS - 1
             })
         });
