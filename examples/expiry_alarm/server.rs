@@ -19,7 +19,10 @@ pub const REMINDER_PREFIX: &str = "example:reminder:";
     key = "alarm:{reminder}",
     wait_ms = 0,
     hold_at_least = "5m",
-    on_busy = Ok(println!("skipped {reminder}")),
+    on_busy = {
+        println!("skipped {reminder}");
+        Ok(())
+    },
 )]
 async fn send_alarm(reminder: &str) -> Result<(), LockError> {
     println!("sent {reminder}");
