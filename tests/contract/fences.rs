@@ -48,6 +48,16 @@ async fn one_of_several_keys_has_the_same_number_in_an_inner_call(t: Fixture) {
 }
 
 #[apply(every_store!)]
+async fn several_keys_have_the_same_number_when_all_are_re_entered(t: Fixture) {
+    let both = t.client.lock_all(["a", "b"]);
+    let call = both.clone().run(async |held| {
+        let outer = held.fence().await.unwrap();
+        assert_eq!(fence_of(both).await, outer);
+    });
+    call.await.unwrap();
+}
+
+#[apply(every_store!)]
 async fn a_stale_holder_gets_no_number(t: Fixture) {
     let robbed = t.client.lock("robbed").acquire().await.unwrap();
     t.take_away("robbed").await;

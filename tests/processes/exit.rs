@@ -68,6 +68,32 @@ async fn an_exit_without_unwinding_leaves_its_locks_to_their_leases() {
 
 #[tokio::test]
 #[ignore = "worker process"]
+async fn main_with_a_long_grace() {
+    let Some(parent) = Parent::connect() else {
+        return;
+    };
+    let config = Config::new(parent.arg::<String>(0)).timeout(LEASE);
+    let client = Client::connect(config.cancel_grace(LEASE * 2)).await;
+    let (signal, started) = tokio::sync::oneshot::channel();
+    let lock = client.unwrap().lock("k").wait(LONG);
+    tokio::spawn(lock.run(async |_| {
+        signal.send(()).unwrap();
+        pending::<()>().await;
+    }));
+    started.await.unwrap();
+}
+
+#[tokio::test]
+async fn a_grace_that_outlasts_the_process_is_all_that_is_left_of_its_lease() {
+    let stage = Stage::new().await;
+    let mut worker = Worker::spawn(main_with_a_long_grace, &[&stage.server.url()]);
+    assert!(worker.wait().success());
+    let left = stage.info().await.and_then(|lock| lock.time_left);
+    assert!(left <= Some(LEASE * 2), "{left:?} left");
+}
+
+#[tokio::test]
+#[ignore = "worker process"]
 async fn detacher() {
     if let Some((parent, client)) = join_parent().await {
         let guard = client.lock("k").acquire().await.unwrap();

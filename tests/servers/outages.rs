@@ -99,6 +99,20 @@ async fn an_outage_inside_the_wait_is_ridden_out() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn calls_for_several_keys_ride_out_an_outage_too() {
+    let server = Server::start();
+    let client = connect(server.url()).await;
+    server.kill();
+    let calls = [client.lock_all(["a", "b"]), client.lock_first(["c", "d"])]
+        .map(|lock| tokio::spawn(lock.wait(PATIENCE).run(|_| async {})));
+    sleep(TIMEOUT * 2).await;
+    server.restart();
+    for call in calls {
+        call.await.unwrap().unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_release_during_an_outage_gives_the_value_and_is_made_up_for() {
     let server = Server::start();
     let client = connect(server.url()).await;
@@ -126,6 +140,21 @@ async fn a_restart_that_loses_the_key_stops_a_renewing_holder() {
     assert!(stopped, "{result:?}");
     assert_within(restarted.elapsed(), lease / 3);
     assert_eq!(calls_of(&server, "hset"), 0, "the key was made again");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restart_that_loses_the_key_is_noticed_at_release() {
+    // Subscribing again would have the holder ask before its release.
+    let no_channels = "~* resetchannels +@all";
+    let server = Server::builder().user("app", "secret", no_channels).start();
+    let client = connect(patient(server.url())).await;
+    let guard = hold(&client, "k").await;
+    server.restart_empty();
+    // A release on a connection that is not yet known to be closed might have run.
+    sleep(TIMEOUT).await;
+    let released = guard.release().await;
+    let told = matches!(released, Err(LockError::Lost { .. }));
+    assert!(told, "{released:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
