@@ -29,6 +29,7 @@ impl<'a> Attempt<'a> {
                 Ok(false) => self.terms.gathers = false,
                 // An early key's lease can run out during the wait for a later one.
                 Err(LockError::Lost { .. }) if !self.wait_left().is_zero() => {}
+                Err(LockError::Unavailable { .. }) if !self.wait_left().is_zero() => continue,
                 Err(error @ LockError::Unavailable { .. }) => return Err(error),
                 Err(error) => {
                     Claim::roll_back(claims).await;
@@ -82,7 +83,8 @@ impl<'a> Attempt<'a> {
                 reach = (claims.len() - before + 1) * 2;
                 match refusal {
                     None => {}
-                    Some(Refusal::Busy) if !self.wait_left().is_zero() => {
+                    // A try gives up on silence after the timeout, and the wait may be longer.
+                    Some(_) if !self.wait_left().is_zero() => {
                         if claims.len() > before {
                             first_taken.get_or_insert(self.engine().now());
                         }
