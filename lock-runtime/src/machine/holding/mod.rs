@@ -110,6 +110,11 @@ impl Holding {
         self.users.is_empty() && self.resting <= now
     }
 
+    /// Whether a process that ends now may be gone before the grace is, so that no release follows.
+    fn rests_long(&self, cx: &Context) -> bool {
+        self.resting > cx.now + cx.settings.timeout / 2
+    }
+
     pub(super) fn listens(&self, now: Time) -> bool {
         self.is_live(now) && self.granted + timing::LONG_HOLD <= now
     }
@@ -153,6 +158,7 @@ impl Holding {
         if exit == Exit::Cancelled {
             let grace_ends = self.until.min(cx.now + cx.settings.cancel_grace);
             self.resting = self.resting.max(grace_ends);
+            self.stale |= self.rests_long(cx);
         }
         let lost = user.lost || user.deadline(self.until) <= cx.now;
         self.departures.push(Departure::new(user.call, lost, cx));

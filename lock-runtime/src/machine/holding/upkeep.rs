@@ -106,7 +106,7 @@ impl Holding {
         let wakes = [self.resting, self.until, self.granted + timing::LONG_HOLD];
         let wake = wakes.into_iter().filter(|&at| at > cx.now).min();
         let wake = wake.unwrap_or(Time::NEVER);
-        if !self.is_live(cx.now) || self.users.is_empty() {
+        if !self.is_live(cx.now) || self.users.is_empty() && !self.rests_long(cx) {
             return wake;
         }
         let longest_pause =
