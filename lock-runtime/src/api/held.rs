@@ -129,13 +129,16 @@ impl Held {
             .map(|part| &part.call)
     }
 
-    /// The outer hold that this one's only key is borrowed from.
+    /// The outer hold that all of this one's keys are borrowed from.
     fn lender(&self) -> Option<&Self> {
-        let [Part { borrowed: true, .. }] = &self.0.parts[..] else {
-            return None;
-        };
-        let (lender, _) = self.0.outer.as_ref()?.find(&self.0.client, self.key())?;
-        Some(lender)
+        let outer = self.0.outer.as_ref()?;
+        let mut lenders = self
+            .calls()
+            .map(|call| Some(outer.find(&self.0.client, &call.key)?.0));
+        let first = lenders.next()??;
+        lenders
+            .all(|lender| lender.is_some_and(|lender| Arc::ptr_eq(&lender.0, &first.0)))
+            .then_some(first)
     }
 
     pub(super) async fn amend(&self, amendment: Amendment) -> Result<u64, LockError> {
