@@ -66,7 +66,7 @@ impl Leaving {
     pub(super) fn answer(&mut self, found: bool, line: &Line, cx: &mut Context) {
         self.answered = true;
         for departure in self.departures.drain(..) {
-            let lost = !found && line.failures == 0;
+            let lost = !found && !line.may_have_run;
             departure.end(if lost { Ending::Lost } else { Ending::Clean }, cx);
         }
     }

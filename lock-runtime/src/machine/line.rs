@@ -18,6 +18,8 @@ pub(super) struct Line {
     /// Failures in a row.
     pub(super) failures: u8,
     failed_at: Time,
+    /// A request has failed since the last reset, and may have run all the same.
+    pub(super) may_have_run: bool,
     /// Acquires that may yet run.
     at_large: u32,
     /// An acquire ran out of order, so no refusal proves that the token has no entry.
@@ -35,6 +37,7 @@ impl Line {
             in_flight: false,
             failures: 0,
             failed_at: Time::ZERO,
+            may_have_run: false,
             at_large: 0,
             disordered: false,
             horizon: Time::ZERO,
@@ -89,6 +92,7 @@ impl Line {
     pub(super) fn reset(&mut self) {
         self.in_flight = false;
         self.failures = 0;
+        self.may_have_run = false;
     }
 
     pub(super) fn in_doubt(&self) -> bool {

@@ -90,6 +90,7 @@ impl Seat {
         if let Phase::Asking(asking) = &mut self.phase {
             asking.present |= fate != Fate::NeverSent;
         }
+        self.line.may_have_run |= fate != Fate::NeverSent;
         self.line.fail(cx.now);
         Err(cause)
     }

@@ -14,7 +14,7 @@ use super::lane::{Lane, Pulse};
 use super::link::Link;
 use super::topology::Topology;
 use crate::background;
-use crate::protocol::{Cause, Fate, Outcome, Request, Trouble};
+use crate::protocol::{Cause, Fate, Op, Outcome, Request, Trouble};
 use crate::time::Time;
 
 /// So many go at once, so that Redis works on them while the callers make more.
@@ -176,8 +176,20 @@ impl Driver {
             let unpolled = aloft.sent.is_none();
             let sent = *aloft.sent.get_or_insert(now);
             let result = match aloft.flying.as_mut().poll(cx) {
-                // The connection had closed while idle, so nothing is at large on it.
-                Poll::Ready(Err((cause, Fate::Unknown))) if unpolled => Err((cause, Fate::Over)),
+                // The connection had closed while idle, so it took nothing, unless this thread was
+                // held up in mid-poll. An acquire that ran unseen would cost a whole lease.
+                Poll::Ready(Err((cause, Fate::Unknown))) if unpolled => {
+                    let mut ops = aloft.requests.iter().map(|request| request.op);
+                    let acquires = ops.any(|op| matches!(op, Op::Acquire { .. }));
+                    Err((
+                        cause,
+                        if acquires {
+                            Fate::Over
+                        } else {
+                            Fate::NeverSent
+                        },
+                    ))
+                }
                 Poll::Ready(result) => result,
                 Poll::Pending if now - sent >= timeout => {
                     Err((Trouble::Silent(timeout).cause(), Fate::Unknown))
