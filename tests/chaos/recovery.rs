@@ -1,8 +1,8 @@
 //! What the fault test met by chance, brought about on purpose.
 
 use futures_util::future::try_join_all;
-use lock_runtime::Client;
-use lock_testkit::{Cluster, eventually};
+use lock_runtime::{Client, LockError};
+use lock_testkit::{Cluster, Sentinel, eventually};
 use redis::InfoDict;
 
 use crate::clock::ms;
@@ -46,4 +46,29 @@ async fn releases_that_piled_up_in_a_cluster_outage_go_out_together() {
     let batches: usize = waits.split(['=', ',']).nth(1).unwrap().parse().unwrap();
     println!("{LOCKS} releases in {batches} batches");
     assert!(batches < LOCKS / 2);
+}
+
+/// A failover would bring the lock back for its whole lease, and only the caller can try again.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_tickets_release_that_the_replica_missed_is_not_reported_as_done() {
+    let redis = Sentinel::builder().proxied().start();
+    let client = Client::connect(redis.url()).await.unwrap();
+    let ticket = eventually("a ticket is issued", async || {
+        client
+            .lock("ride")
+            .acquire()
+            .await
+            .ok()?
+            .detach()
+            .await
+            .ok()
+    })
+    .await;
+
+    redis.proxies()[0].replication().hold_replies();
+    let released = client.release(&ticket).await;
+    assert!(
+        matches!(released, Err(LockError::Unavailable { .. })),
+        "{released:?}"
+    );
 }
