@@ -78,6 +78,23 @@ async fn it_is_not_starved_by_callers_of_single_keys(t: Fixture) {
 }
 
 #[apply(every_store!)]
+async fn a_call_behind_a_long_local_body_keeps_no_later_key(t: Fixture) {
+    let lock = |keys: [&str; 2]| t.client.lock_all(keys).wait(LONG);
+    let gate = t.rival_takes("a").await;
+    // Both wait for "a", so one grant seats them together.
+    let nests = lock(["a", "b"]).run(async |_| {
+        tokio::time::sleep(ms(20)).await;
+        t.client.lock("c").wait(SLACK).run(nothing).await
+    });
+    let (nested, behind, ()) = tokio::join!(nests, lock(["a", "c"]).run(nothing), async {
+        t.until_waiting("a", 1).await;
+        gate.release().await.unwrap();
+    });
+    nested.unwrap().unwrap();
+    behind.unwrap();
+}
+
+#[apply(every_store!)]
 async fn a_wait_longer_than_the_lease_still_ends_with_every_key(t: Fixture) {
     let slow = t.rival.lock("b").lease(SHORT + ms(100)).acquire().await;
     let all = t.client.lock_all(["a", "b"]).lease(SHORT).wait(LONG);

@@ -1,9 +1,9 @@
 //! A server that is down, silent or refusing.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use lock_runtime::{Client, LockError};
+use lock_runtime::{Client, Config, LockError, OnLost};
 use lock_testkit::{PATIENCE, Proxy, Server, eventually};
 use tokio::time::sleep;
 
@@ -110,6 +110,49 @@ async fn calls_for_several_keys_ride_out_an_outage_too() {
     for call in calls {
         call.await.unwrap().unwrap();
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn calls_for_several_keys_give_silence_one_timeout() {
+    let (server, timeout) = (Server::start(), SECOND * 2);
+    let client = connect(Config::new(server.url()).timeout(timeout)).await;
+    server.kill();
+    let (began, wait) = (Instant::now(), timeout + ms(100));
+    let locks = [client.lock_all(["a", "b"]), client.lock_first(["c", "d"])];
+    for outcome in join_all(locks.map(|lock| lock.wait(wait).acquire())).await {
+        unavailable(outcome);
+    }
+    assert_within(began.elapsed(), wait);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lease_below_the_round_trip_ends_a_call_for_several_keys() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    let client = connect(patient(server.url_via(&proxy))).await;
+    proxy.set_latency(ms(10));
+    let lock = client.lock_all(["a", "b"]).lease(ms(1)).wait(Duration::MAX);
+    let outcome = tokio::time::timeout(PATIENCE, lock.run(|_| async {})).await;
+    assert!(
+        matches!(outcome, Ok(Err(LockError::Lost { .. }))),
+        "{outcome:?}"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_reader_that_leaves_others_behind_learns_of_a_loss() {
+    let server = Server::start();
+    let client = connect(patient(server.url())).await;
+    let read = || client.lock("k").shared().on_lost(OnLost::Error);
+    let stays = read().run(|held| async move { held.lost().await });
+    let leaves = read().run(|_| async {
+        // Past the confirmation that follows a new subscription.
+        until_subscribed(&[&server]).await;
+        sleep(ms(300)).await;
+        server.run(&["DEL", "LOCK:k"]);
+    });
+    let (_, left) = tokio::join!(tokio::time::timeout(SECOND * 5, stays), leaves);
+    assert!(matches!(left, Err(LockError::Lost { .. })), "{left:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -15,12 +15,16 @@ const STAGGER: Duration = Duration::from_millis(50);
 /// How long a call that has gathered its keys lets them idle behind other local calls.
 const PATIENCE: Duration = Duration::from_millis(50);
 
+/// How often a call starts over after a loss. A lease shorter than a round trip is lost every time.
+const LOSSES: u32 = 16;
+
 impl<'a> Attempt<'a> {
     /// Takes every one of the sorted `keys`.
     pub(super) async fn take_all(mut self, keys: &[&str]) -> Result<Vec<Claim<'a>>, LockError> {
         if keys.len() > 1 && !self.wait.is_zero() {
             self.terms = self.terms.gathering();
         }
+        let mut losses = 0;
         loop {
             let mut claims = Vec::with_capacity(keys.len());
             match self.take_and_start(keys, &mut claims).await {
@@ -28,7 +32,9 @@ impl<'a> Attempt<'a> {
                 // Local bodies are long, so sharing seats gains nothing and would starve other processes.
                 Ok(false) => self.terms.gathers = false,
                 // An early key's lease can run out during the wait for a later one.
-                Err(LockError::Lost { .. }) if !self.wait_left().is_zero() => {}
+                Err(LockError::Lost { .. }) if losses < LOSSES && !self.wait_left().is_zero() => {
+                    losses += 1
+                }
                 Err(LockError::Unavailable { .. }) if !self.wait_left().is_zero() => continue,
                 Err(error @ LockError::Unavailable { .. }) => return Err(error),
                 Err(error) => {
@@ -84,11 +90,12 @@ impl<'a> Attempt<'a> {
                 match refusal {
                     None => {}
                     // A try gives up on silence after the timeout, and the wait may be longer.
-                    Some(_) if !self.wait_left().is_zero() => {
+                    Some(refusal) if !self.wait_left().is_zero() => {
                         if claims.len() > before {
                             first_taken.get_or_insert(self.engine().now());
                         }
-                        claims.push(self.take(keys[claims.len()], self.wait_left()).await?);
+                        let taking = self.take(keys[claims.len()], self.wait_left());
+                        claims.push(self.wait_on(refusal, taking).await?);
                     }
                     Some(refusal) => return Err(self.refused(keys[claims.len()], refusal)),
                 }

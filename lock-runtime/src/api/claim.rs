@@ -45,6 +45,24 @@ impl<'a> Attempt<'a> {
         }
     }
 
+    /// Goes on `waiting` after a try's `refusal`. Redis has had its timeout, so silence gets no second one.
+    pub(super) async fn wait_on<T>(
+        &self,
+        refusal: Refusal,
+        waiting: impl Future<Output = Result<T, LockError>>,
+    ) -> Result<T, LockError> {
+        match refusal {
+            Refusal::Unavailable(cause) if self.wait_left() < self.engine().timeout => {
+                tokio::select! {
+                    biased;
+                    outcome = waiting => outcome,
+                    () = self.engine().sleep(self.wait_left()) => Err(LockError::unavailable(cause)),
+                }
+            }
+            _ => waiting.await,
+        }
+    }
+
     pub(super) fn refused(&self, key: &str, refusal: Refusal) -> LockError {
         match refusal {
             Refusal::Unavailable(cause) => LockError::unavailable(cause),

@@ -3,6 +3,8 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
+use futures_util::TryFutureExt;
+
 use super::claim::{Attempt, Claim};
 use crate::LockError;
 use crate::machine::Refusal;
@@ -29,9 +31,9 @@ impl Attempt<'_> {
                 }
             }
         }
-        let wait = self.wait_left();
+        let (wait, refusal) = (self.wait_left(), failure.unwrap_or(Refusal::Busy));
         if wait.is_zero() {
-            return Err(self.refused(shown, failure.unwrap_or(Refusal::Busy)));
+            return Err(self.refused(shown, refusal));
         }
 
         let mut claims = self.claims(self.engine().enter_each(keys, self.terms, wait));
@@ -47,9 +49,8 @@ impl Attempt<'_> {
             }
             verdict
         });
-        match won.await {
-            Ok(at) => Ok((at, claims.swap_remove(at))),
-            Err(refusal) => Err(self.refused(shown, refusal)),
-        }
+        let won = won.map_err(|refusal| self.refused(shown, refusal));
+        let at = self.wait_on(refusal, won).await?;
+        Ok((at, claims.swap_remove(at)))
     }
 }

@@ -24,7 +24,7 @@ use crate::time::Time;
 pub(crate) struct Engine {
     /// Starts each of this client's tokens.
     pub(crate) id: String,
-    timeout: Duration,
+    pub(crate) timeout: Duration,
     state: Mutex<State>,
     store: Store,
 }
