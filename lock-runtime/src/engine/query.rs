@@ -72,10 +72,10 @@ impl Engine {
         };
         tokio::select! {
             biased;
-            () = tries => {}
-            () = self.sleep(self.timeout) => {}
+            () = tries => best,
+            // A release that no replica has would be undone by a failover, so the caller must repeat it.
+            () = self.sleep(self.timeout) => best.and(Err(Trouble::Unacknowledged.cause())),
         }
-        best
     }
 
     fn send(
