@@ -66,6 +66,7 @@ async fn the_smallest_acl_line_has_no_command_to_spare() {
                 other => drop(other?),
             }
             guard.fence().await?;
+            rival.lock("k").shared().acquire().await?.release().await?;
             guard.release().await?;
             let ticket = client.lock("k").acquire().await?.detach().await?;
             client.release(&ticket).await
