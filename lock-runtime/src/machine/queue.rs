@@ -28,7 +28,7 @@ impl Waiter {
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     /// A patient call that is alone, as most are, needs no trees.
-    lone: Option<Waiter>,
+    lone: Option<Box<Waiter>>,
     waiters: BTreeMap<u64, Waiter>,
     /// Calls with wait left, by deadline.
     patient: BTreeSet<(Time, u64)>,
@@ -41,11 +41,12 @@ impl Queue {
     pub(super) fn push(&mut self, waiter: Waiter) {
         self.writers += usize::from(waiter.terms.mode == Mode::Exclusive);
         if self.head().is_none() {
-            self.lone = Some(waiter);
+            self.lone = Some(Box::new(waiter));
         } else {
-            for waiter in self.lone.take().into_iter().chain([waiter]) {
-                self.plant(waiter);
+            if let Some(lone) = self.lone.take() {
+                self.plant(*lone);
             }
+            self.plant(waiter);
         }
     }
 
@@ -56,7 +57,9 @@ impl Queue {
 
     pub(super) fn remove(&mut self, id: u64, timeout: Duration) -> Option<Waiter> {
         let lone = self.lone.take_if(|waiter| waiter.call.id == id);
-        let waiter = lone.or_else(|| self.waiters.remove(&id))?;
+        let waiter = lone
+            .map(|lone| *lone)
+            .or_else(|| self.waiters.remove(&id))?;
         self.writers -= usize::from(waiter.terms.mode == Mode::Exclusive);
         if self.waiters.is_empty() {
             // An emptied tree keeps its root, which is most of a held key's memory.
@@ -68,17 +71,20 @@ impl Queue {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Waiter> {
-        self.lone.iter().chain(self.waiters.values())
+        self.lone
+            .as_deref()
+            .into_iter()
+            .chain(self.waiters.values())
     }
 
     pub(super) fn head(&self) -> Option<&Waiter> {
         let first = self.waiters.first_key_value().map(|(_, waiter)| waiter);
-        self.lone.as_ref().or(first)
+        self.lone.as_deref().or(first)
     }
 
     pub(super) fn expire(&mut self, now: Time, timeout: Duration) {
         if let Some(waiter) = self.lone.take_if(|waiter| waiter.deadline <= now) {
-            self.plant(waiter);
+            self.plant(*waiter);
         }
         while let Some(&(deadline, id)) = self.patient.first()
             && deadline <= now

@@ -11,7 +11,7 @@
 local call, pcall_, KEYS, ARGV = redis.call, redis.pcall, KEYS, ARGV
 local HELD, RELEASED, GONE, STALE, SKIPPED, STAND_BACK, RELEASED_TO_REDISSON = 1, 2, 3, 4, 5, 6, 7
 local cluster, count = ARGV[2] == '1', #ARGV[3]
-local PLAIN_RELEASE, QUEUE, TRY = string.byte('rft', 1, 3)
+local PLAIN_RELEASE, QUEUE, TRY, KEEP = string.byte('rftK', 1, 4)
 local ops, starts, replies = { string.byte(ARGV[3], 1, count) }, { 4 }, {}
 
 -- Redisson's side ------------------------------------------------------------------------------
@@ -43,8 +43,20 @@ end
 
 -- A lock with no company -----------------------------------------------------------------------
 --
--- Most batches only take free keys and release lone holders. Those need no clock and no parsing:
+-- Most batches only take free keys, and renew and release lone holders. Those need no clock:
 -- an acquire's details are its entry, and the entry's lease is the key's.
+
+-- Returns false if there is company, a floor, a fence or a shorter lease to see to.
+local function keep_alone(key, token, ttl, details)
+  local seq, usage = string.match(details, '^(%d+) (%S+ [1-9]%d*) 0 0 0$')
+  local fields = seq and pcall_('HGETALL', key) or {}
+  local last = #fields == 2 and fields[1] == token and string.match(fields[2], '^h (%d+) %S+ %d+ 0 ')
+  return last and tonumber(last) <= tonumber(seq)
+    and call('PTTL', key) <= ttl + 10 and not redisson_waits(key)
+    -- Out of memory, Redis lets a script go on only if its first write takes none.
+    and pcall_('PEXPIRE', key, ttl) == 1
+    and pcall_('HSET', key, token, 'h ' .. seq .. ' ' .. usage .. ' 0 0 0') == 0 or false
+end
 
 for i = 1, count do
   local at, plain = starts[i], ops[i] == PLAIN_RELEASE
@@ -69,6 +81,8 @@ for i = 1, count do
       call('PEXPIRE', key, ARGV[at + 1])
       replies[i], taken[key] = HELD, true
     end
+  elseif op == KEEP and not unanswered then
+    replies[i] = keep_alone(key, unpack(ARGV, at, at + 2)) and HELD
   end
   unanswered = unanswered or not replies[i]
 end
