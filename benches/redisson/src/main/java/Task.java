@@ -1,6 +1,8 @@
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.CompletionStage;
 import org.redisson.api.RBucket;
+import org.redisson.client.RedisTimeoutException;
 
 /** One caller, which locks, works and releases until the deadline. */
 final class Task {
@@ -38,7 +40,7 @@ final class Task {
     CompletableFuture<Void> runAsync(CompletableFuture<Void> done) {
         var call = nextCall();
         long asked = System.nanoTime();
-        locks.acquireAsync(call, id + 1).thenCompose(release -> {
+        locks.acquireAsync(call, id + 1).exceptionally(Task::timedOut).thenCompose(release -> {
             if (!begin(call, asked, release != null)) return nothing();
             var work = worker.getAndSet
                     ? stock(call).getAsync().thenCompose(count -> stock(call).setAsync(next(count)))
@@ -76,6 +78,14 @@ final class Task {
 
     private void countCycle() {
         if (System.nanoTime() < deadline) cycles++;
+    }
+
+    /** The async API throws if the wait runs out while it subscribes. */
+    private static <T> T timedOut(Throwable error) {
+        for (var cause = error; cause != null; cause = cause.getCause()) {
+            if (cause instanceof RedisTimeoutException && cause.getMessage().contains("subscription")) return null;
+        }
+        throw new CompletionException(error);
     }
 
     private RBucket<String> stock(Board.Call call) {
