@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
+pub use lock_testkit::ms;
+
 /// A reading of the clock.
 pub type Time = Duration;
 
 pub fn now() -> Time {
     let reading = clock_gettime(ClockId::Monotonic);
     reading.try_into().expect("the clock is not negative")
-}
-
-pub const fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
 }
 
 #[derive(Clone, Copy, Debug)]

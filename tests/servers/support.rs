@@ -7,15 +7,13 @@ use lock_runtime::{Client, Config, Guard, LockError};
 use lock_testkit::{PATIENCE, Server, eventually};
 use tokio::task::JoinHandle;
 
+pub use lock_testkit::ms;
+
 /// What a loaded machine may add to a promised time.
 pub const SLACK: Duration = ms(1000);
 pub const SECOND: Duration = ms(1000);
 /// The default of both `Config::timeout` and `Config::wait`.
 pub const TIMEOUT: Duration = ms(500);
-
-pub const fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
 
 /// Settings under which a stall of the machine is no outage.
 pub fn patient(url: impl AsRef<str>) -> Config {
