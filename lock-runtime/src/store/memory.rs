@@ -1,8 +1,11 @@
 //! The rules of `redis/lock.lua` on a map, for `memory://` and for simulation.
 
-use std::collections::HashMap;
+mod holders;
+
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use self::holders::Holders;
 use crate::protocol::{
     Approach, MARK_LIFE, Message, Mode, News, Op, Parting, QUEUE_LIFE, Reply, Request, Snapshot,
     WAITER_LIFE,
@@ -22,30 +25,24 @@ pub(crate) struct Memory {
 
 #[derive(Debug, Default)]
 struct Lock {
-    /// Waiters are in order of arrival.
-    entries: Vec<Entry>,
-    news: Vec<(String, News)>,
+    holders: Holders,
+    /// In order of arrival.
+    waiters: VecDeque<Entry>,
+    news: Vec<(Arc<str>, News)>,
     /// The waiters go with the key then, unless a request comes first.
     ends: Time,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Entry {
-    token: String,
-    state: State,
+    token: Arc<str>,
+    /// Released, and kept until its floor.
+    kept: bool,
     seq: u64,
     mode: Mode,
     count: u32,
     floor: Time,
     ends: Time,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
-    Waiting,
-    Holding,
-    /// Released, and kept until its floor.
-    Kept,
 }
 
 /// Where the latest group of picks stands.
@@ -107,8 +104,8 @@ impl Memory {
                     .get(client)
                     .is_some_and(|&(below, ends)| seq < below && now < ends);
                 let waiter = Entry {
-                    token,
-                    state: State::Waiting,
+                    token: token.into(),
+                    kept: false,
                     seq,
                     mode,
                     count: 1,
@@ -154,15 +151,12 @@ impl Memory {
                     .push((client.to_owned(), Message { key, token, news }));
             }
         }
-        let last = lock
-            .holders()
-            .map(|holder| (holder.ends, holder.state == State::Kept));
-        match last.max() {
-            Some((ends, true)) => lock.ends = ends + QUEUE_LIFE.span(),
-            Some((ends, false)) => lock.ends = ends,
+        match lock.holders.last() {
+            Some(last) if last.kept => lock.ends = last.ends + QUEUE_LIFE.span(),
+            Some(last) => lock.ends = last.ends,
             None => {}
         }
-        if !lock.entries.is_empty() {
+        if !lock.is_empty() {
             self.locks.insert(request.key.clone(), lock);
         }
         reply
@@ -172,71 +166,60 @@ impl Memory {
 impl Lock {
     /// Drops what has run out, and says whether the key is still there.
     fn expire(&mut self, now: Time) -> bool {
-        self.entries.retain(|entry| now < entry.ends);
-        if self.ends <= now {
-            self.entries.clear();
-        }
-        !self.entries.is_empty()
+        self.holders.expire(now);
+        self.waiters
+            .retain(|waiter| now < waiter.ends.min(self.ends));
+        !self.is_empty()
     }
 
-    fn holders(&self) -> impl Iterator<Item = &Entry> {
-        self.entries
-            .iter()
-            .filter(|entry| entry.state != State::Waiting)
+    fn is_empty(&self) -> bool {
+        self.holders.first().is_none() && self.waiters.is_empty()
     }
 
-    fn waiters(&self) -> impl Iterator<Item = &Entry> {
-        self.entries
-            .iter()
-            .filter(|entry| entry.state == State::Waiting)
+    fn place_of(&self, token: &str) -> Option<usize> {
+        let mut waiters = self.waiters.iter();
+        waiters.position(|waiter| *waiter.token == *token)
     }
 
-    fn find(&self, token: &str) -> Option<usize> {
-        self.entries.iter().position(|entry| entry.token == token)
+    fn find(&self, token: &str) -> Option<&Entry> {
+        let waiter = || self.waiters.get(self.place_of(token)?);
+        self.holders.get(token).or_else(waiter)
     }
 
-    fn fits(&self, mode: Mode) -> bool {
-        let holders = self.holders().map(|holder| holder.count as usize).sum();
-        mode.fits(
-            holders,
-            self.holders().any(|holder| holder.mode == Mode::Exclusive),
-        )
+    fn remove(&mut self, token: &str) {
+        self.holders.remove(token);
+        self.waiters.retain(|waiter| *waiter.token != *token);
     }
 
     fn is_open_to(&self, newcomer: &Entry) -> bool {
         self.find(&newcomer.token).is_none()
-            && self.waiters().next().is_none()
-            && self.fits(newcomer.mode)
+            && self.waiters.is_empty()
+            && self.holders.have_room_for(newcomer.mode)
     }
 
     /// Grants the key to waiters in order, and tells all but `asker`.
-    fn promote(&mut self, asker: Option<usize>) {
-        while let Some(at) = self
-            .entries
-            .iter()
-            .position(|entry| entry.state == State::Waiting)
-            && self.fits(self.entries[at].mode)
+    fn promote(&mut self, asker: Option<&str>) {
+        while let Some(first) = self.waiters.front()
+            && self.holders.have_room_for(first.mode)
+            && let Some(entry) = self.waiters.pop_front()
         {
-            let entry = &mut self.entries[at];
-            entry.state = State::Holding;
-            if asker != Some(at) {
+            if asker != Some(&entry.token) {
                 self.news
                     .push((entry.token.clone(), News::Granted { seq: entry.seq }));
             }
+            self.holders.put(entry);
         }
     }
 
     fn nudge_first_waiter(&mut self) {
-        let first = self
-            .waiters()
-            .next()
-            .map(|waiter| (waiter.token.clone(), News::Changed));
-        self.news.extend(first);
+        let first = self.waiters.front();
+        self.news
+            .extend(first.map(|waiter| (waiter.token.clone(), News::Changed)));
     }
 
     fn held(&self, fence: Option<u64>) -> Reply {
         Reply::Held {
-            rivals: self.waiters().count() as u32,
+            rivals: self.waiters.len() as u32,
             fence,
         }
     }
@@ -249,27 +232,32 @@ impl Lock {
         approach: Approach,
         now: Time,
     ) -> Reply {
-        let at = self.find(&asker.token).unwrap_or(self.entries.len());
-        match self.entries.get_mut(at) {
-            Some(entry) if entry.seq > asker.seq || entry.state == State::Kept => {
-                return Reply::Stale;
+        let (token, seq) = (asker.token.clone(), asker.seq);
+        match self.find(&token) {
+            Some(entry) if entry.seq > seq || entry.kept => return Reply::Stale,
+            Some(_) => {
+                if let Some(at) = self.place_of(&token) {
+                    (self.waiters[at].seq, self.waiters[at].ends) = (seq, asker.ends);
+                }
             }
-            Some(entry) => (entry.seq, entry.ends) = (asker.seq, asker.ends),
-            None => self.entries.push(asker),
+            None => self.waiters.push_back(asker),
         }
-        self.promote(Some(at));
-        let entry = &mut self.entries[at];
-        if entry.state == State::Holding {
-            entry.ends = now + ttl.span();
-            entry.floor = now + floor.span();
+        self.promote(Some(&token));
+        if let Some(entry) = self.holders.get(&token) {
+            self.holders.put(Entry {
+                seq,
+                ends: now + ttl.span(),
+                floor: now + floor.span(),
+                ..entry.clone()
+            });
             return self.held(None);
         }
         if !matches!(approach, Approach::Queue(_)) {
-            self.entries.remove(at);
+            self.remove(&token);
         }
-        let frees = self.holders().map(|holder| holder.ends).min();
+        let first = self.holders.first();
         Reply::Refused {
-            left: frees.map(|frees| Millis::rounded_up(frees - now)),
+            left: first.map(|first| Millis::rounded_up(first.ends - now)),
             foreign: false,
         }
     }
@@ -283,11 +271,9 @@ impl Lock {
         usage: Option<(Mode, u32)>,
         now: Time,
     ) -> Result<(), Reply> {
-        let at = self.find(token).ok_or(Reply::Gone)?;
-        let entry = &mut self.entries[at];
-        if entry.state != State::Holding {
-            return Err(Reply::Gone);
-        } else if entry.seq > seq {
+        let holding = self.holders.get(token).filter(|entry| !entry.kept);
+        let mut entry = holding.ok_or(Reply::Gone)?.clone();
+        if entry.seq > seq {
             return Err(Reply::Stale);
         }
         (entry.mode, entry.count) = usage.unwrap_or((entry.mode, entry.count));
@@ -298,25 +284,26 @@ impl Lock {
         {
             self.nudge_first_waiter();
         }
+        self.holders.put(entry);
         self.promote(None);
         Ok(())
     }
 
     fn release(&mut self, token: &str, parting: Parting, now: Time) -> Reply {
-        let Some(at) = self.find(token) else {
+        let Some(mut entry) = self.find(token).cloned() else {
             return Reply::Gone;
         };
-        let entry = &mut self.entries[at];
         if parting == Parting::Evicted {
-            self.news
-                .push((self.entries.remove(at).token, News::Changed));
-        } else if entry.state == State::Kept {
+            self.remove(token);
+            self.news.push((entry.token, News::Changed));
+        } else if entry.kept {
             return Reply::Gone;
         } else if parting == Parting::AfterFloor && entry.floor > now {
-            (entry.state, entry.ends) = (State::Kept, entry.floor);
+            (entry.kept, entry.ends) = (true, entry.floor);
+            self.holders.put(entry);
             self.nudge_first_waiter();
         } else {
-            self.entries.remove(at);
+            self.remove(token);
         }
         self.promote(None);
         Reply::Released {
@@ -325,16 +312,17 @@ impl Lock {
     }
 
     fn inspect(&self, now: Time) -> Reply {
-        let Some(ends) = self.holders().map(|holder| holder.ends).max() else {
+        let Some(last) = self.holders.last() else {
             return Reply::Gone;
         };
         let holders = self
-            .holders()
-            .map(|holder| (holder.token.clone(), holder.mode != Mode::Exclusive));
+            .holders
+            .iter()
+            .map(|holder| (holder.token.to_string(), holder.mode != Mode::Exclusive));
         Reply::Found(Snapshot {
             holders: holders.collect(),
-            left: Some(Millis::rounded_up(ends - now)),
-            waiters: self.waiters().count(),
+            left: Some(Millis::rounded_up(last.ends - now)),
+            waiters: self.waiters.len(),
         })
     }
 }
