@@ -63,7 +63,8 @@ impl Memory {
         let replies = replies.collect();
         for request in requests.iter().filter(|request| request.mark) {
             let mark = self.marks.entry(client.to_owned()).or_default();
-            *mark = (mark.0.max(request.seq), now + MARK_LIFE.span());
+            let below = if now < mark.1 { mark.0 } else { 0 };
+            *mark = (below.max(request.seq), now + MARK_LIFE.span());
         }
         if self.locks.len() > self.sweep_at {
             self.locks.retain(|_, lock| lock.expire(now));
