@@ -1,6 +1,8 @@
 //! `shared` and `permits`.
 
 use futures_util::future::try_join_all;
+use lock_runtime::Guard;
+use lock_testkit::{Cluster, Server};
 
 use crate::support::*;
 
@@ -191,4 +193,112 @@ async fn one_readers_renewal_or_extension_is_not_anothers(t: Fixture) {
     assert_lost_when_done(plain.release().await, "k");
     extended.release().await.unwrap();
     renewed.release().await.unwrap();
+}
+
+/// Enough for Redis to keep an index of them.
+const CROWD: u32 = 40;
+
+fn permit(client: &Client) -> Lock {
+    client.lock("k").permits(CROWD).wait(LONG)
+}
+
+async fn take_every_permit(client: &Client) -> Vec<Guard> {
+    let permits = (0..CROWD).map(|_| permit(client).acquire());
+    try_join_all(permits).await.unwrap()
+}
+
+async fn assert_no_permit_is_left(client: &Client) {
+    assert_busy(permit(client).wait(NO_WAIT).acquire().await, "k");
+}
+
+async fn release_all(guards: Vec<Guard>) {
+    let releases = guards.into_iter().map(Guard::release);
+    try_join_all(releases).await.unwrap();
+}
+
+fn pages_on(server: &Server, prefix: &str) -> usize {
+    server.keys(&format!("{prefix}~*index:*")).len()
+}
+
+#[apply(every_store!)]
+async fn a_crowd_keeps_its_cap_and_can_be_forced_out(t: Fixture) {
+    let mut guards = take_every_permit(&t.client).await;
+    assert_no_permit_is_left(&t.rival).await;
+    let next = start(permit(&t.rival).acquire()).await;
+    t.until_waiting("k", 1).await;
+    let ticket = guards.pop().unwrap().detach().await.unwrap();
+    t.rival.extend(&ticket, MINUTE).await.unwrap();
+    t.rival.release(&ticket).await.unwrap();
+    let _next = next.await.unwrap();
+    assert_no_permit_is_left(&t.rival).await;
+
+    assert_eq!(t.held_keys().await, ["k"]);
+    assert_eq!(t.info("k").await.holders.len(), CROWD as usize);
+    assert!(t.rival.force_release("k").await.unwrap());
+    t.assert_all_free().await;
+    for server in t.store.primaries() {
+        assert_eq!(pages_on(server, &t.prefix), 0);
+    }
+}
+
+#[apply(every_redis!)]
+async fn a_crowd_that_is_deleted_leaves_no_holder_behind(t: Fixture) {
+    let _lost = take_every_permit(&t.client).await;
+    t.take_away("k").await;
+    release_all(take_every_permit(&t.rival).await).await;
+    t.assert_all_free().await;
+}
+
+#[tokio::test]
+async fn a_crowd_is_served_with_the_smallest_acl_and_no_memory() {
+    let mut manual = include_str!("../../docs/servers.md").lines();
+    let rules = manual.find_map(|line| line.strip_prefix("ACL SETUSER locks on >password "));
+    let server = Server::builder().user("locks", "password", rules.unwrap());
+    let server = server.start();
+    let client = Client::connect(config(&server.url(), "LOCK:")).await;
+    let client = client.unwrap();
+    let guards = take_every_permit(&client).await;
+
+    server.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    guards[0].extend(MINUTE).await.unwrap();
+    assert!(pages_on(&server, "LOCK:") > 0);
+    release_all(guards).await;
+    assert_eq!(server.keys("*"), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_crowd_follows_its_slot_ahead_of_its_pages() {
+    let cluster = Cluster::start();
+    let connect = async || Client::connect(config(&cluster.url(), "LOCK:")).await;
+    let (client, rival) = (connect().await.unwrap(), connect().await.unwrap());
+    let mut guards = take_every_permit(&client).await;
+
+    let moving = cluster.begin_slot_move("LOCK:k");
+    guards.pop().unwrap().release().await.unwrap();
+    moving.move_key("LOCK:k");
+    moving.move_key(&moving.from.keys("*index::LOCK:k")[0]);
+    guards.pop().unwrap().release().await.unwrap();
+    // Only the root. A page written there would stop the move, or be replaced by an older one.
+    assert_eq!(pages_on(moving.to, "LOCK:"), 1);
+    moving.finish();
+
+    for _ in 0..2 {
+        guards.push(permit(&rival).acquire().await.unwrap());
+    }
+    assert_no_permit_is_left(&rival).await;
+    release_all(guards).await;
+    assert!(cluster.keys("LOCK:k").is_empty());
+}
+
+#[apply(single_server!)]
+async fn a_crowds_last_release_wakes_redisson(t: Fixture) {
+    let mut guards = take_every_permit(&t.client).await;
+    let mut java = t.store.primary_of("").admin();
+    let mut java = java.as_pubsub();
+    let last = guards.pop().unwrap();
+    release_all(guards).await;
+    let channel = format!("redisson_lock__channel:{{{}k}}", t.prefix);
+    java.subscribe(channel).unwrap();
+    last.release().await.unwrap();
+    assert_eq!(java.get_message().unwrap().get_payload_bytes(), b"0");
 }

@@ -1,26 +1,28 @@
--- Goes before lock.lua, to run it on a clock that the test sets, in milliseconds under the key `now`.
--- Keys expire by the sorted set `expiries`. Every other command goes to the server as it is.
+-- Goes before a script, to run it on a clock that the test sets, in milliseconds under the key `now`.
+-- Keys expire by the sorted set `expiries`. Every other command goes to the server as it is, and `work`
+-- adds up the commands, and the bytes that they read.
 
 local server = redis
 local now = tonumber(server.call('GET', 'now'))
 
 for _, key in ipairs(server.call('ZRANGEBYSCORE', 'expiries', 0, now - 1)) do
   server.call('DEL', key)
-end
-for _, key in ipairs(server.call('ZRANGE', 'expiries', 0, -1)) do
-  if server.call('EXISTS', key) == 0 then server.call('ZREM', 'expiries', key) end
+  server.call('ZREM', 'expiries', key)
 end
 
 local function expire(key, ttl)
-  return server.call('ZADD', 'expiries', string.format('%.0f', now + ttl), key)
+  assert(tonumber(ttl) > 0, 'a time to live must be positive')
+  server.call('ZADD', 'expiries', string.format('%.0f', now + ttl), key)
+  return 1
 end
 
 local function on_test_clock(run)
   return function(command, key, ...)
+    server.call('HINCRBY', 'work', 'commands', 1)
     if command == 'TIME' then
       return { math.floor(now / 1000), now % 1000 * 1000 }
     elseif command == 'PEXPIRE' then
-      return server.call('EXISTS', key) == 1 and expire(key, ...)
+      return server.call('EXISTS', key) == 1 and expire(key, ...) or 0
     elseif command == 'PTTL' then
       return server.call('EXISTS', key) == 0 and -2 or (server.call('ZSCORE', 'expiries', key) or now - 1) - now
     elseif command == 'SET' then
@@ -29,9 +31,15 @@ local function on_test_clock(run)
       expire(key, ttl)
       return run(command, key, value)
     end
-    return run(command, key, ...)
+    local reply = run(command, key, ...)
+    if command == 'HGETALL' or command == 'GET' then
+      server.call('HINCRBY', 'work', 'bytes', #(type(reply) == 'table' and table.concat(reply) or reply or ''))
+    elseif (command == 'DEL' or command == 'HDEL') and server.call('EXISTS', key) == 0 then
+      server.call('ZREM', 'expiries', key)
+    end
+    return reply
   end
 end
 
-local redis = { call = on_test_clock(server.call), pcall = on_test_clock(server.pcall) }
+local redis = { call = on_test_clock(server.call), pcall = on_test_clock(server.pcall), sha1hex = server.sha1hex }
 

@@ -1,7 +1,9 @@
-//! `lock.lua` and the memory store give the same replies and messages to the same requests.
+//! The script and the memory store give the same replies and messages to the same requests, also when
+//! format 1's script serves some of them, as in a rolling deploy.
 //!
 //! Redisson's side of the script has no counterpart in memory, so it stays out of this.
 
+mod crowd;
 mod lua;
 mod traffic;
 
@@ -17,15 +19,17 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use self::lua::Lua;
+use self::lua::{Lua, Version};
 use self::traffic::Traffic;
-use super::dice::for_each_seed;
+use super::dice::{Dice, for_each_seed};
 use super::ms;
 use super::plan::KEYS;
 use super::server::query;
-use crate::protocol::{Approach, Message, News, Op, Parting, Reply, Request, Token};
+use crate::protocol::{
+    Approach, Courtesy, Message, Mode, News, Op, Parting, Reply, Request, Token,
+};
 use crate::store::memory::Memory;
-use crate::time::Time;
+use crate::time::{Millis, Time};
 
 const CLIENTS: [&str; 2] = ["here/1/a", "there/2/b"];
 
@@ -145,33 +149,103 @@ fn is_pick(request: &Request) -> bool {
     )
 }
 
+/// Each batch goes to one of `versions`.
+fn compare(lua: &mut Lua, versions: &[Version], mut traffic: Traffic, dice: &mut Dice) {
+    lua.clear();
+    let mut model = Model::default();
+    let mut run = |lua: &mut Lua, step: Step, dice: &mut Dice| {
+        let version = dice.pick(versions);
+        let answer = lua.run(version, step.client, &step.batch, UNIX_TIME + step.age);
+        dice.trace(step.age, (version, step.client, &step.batch, &answer));
+        model.follow(&step, &answer);
+    };
+    let mut age = Duration::ZERO;
+    while let Some((client, batch)) = traffic.arrivals(dice) {
+        run(lua, Step { client, batch, age }, dice);
+    }
+    let evictions = dice.pick(&[0.0, 0.0, 0.2]);
+    for _ in 0..BATCHES {
+        age += ms(1) + traffic.pause(dice);
+        let (client, mut batch) = traffic.batch(dice);
+        // The quick path reads no clock, so it releases an entry that has expired beside live ones,
+        // where memory says `Gone`. The holder's own clock tells it of such a loss.
+        batch.retain(|request| {
+            !matches!(request.op, Op::Release(Parting::Plain))
+                || !lua.has_expired(client, request, UNIX_TIME + age)
+        });
+        if batch.is_empty() {
+            continue;
+        }
+        if dice.chance(evictions) {
+            lua.evict_a_page(dice);
+        }
+        run(lua, Step { client, batch, age }, dice);
+        // A look at every key, which leaves what is stored as it is.
+        let batch = KEYS.map(|key| query(key, "", Op::Inspect)).into();
+        run(lua, Step { client, batch, age }, dice);
+        KEYS.iter().for_each(|key| lua.check_expiry(key));
+    }
+}
+
+/// A script, and traffic that takes a key in and out of its index.
+fn crowded(dice: &mut Dice) -> (Version, Traffic) {
+    let (version, crowd) = dice.pick(&[
+        (Version::Current, 18),
+        (Version::Current, 50),
+        (Version::SmallPages(1), 0),
+        (Version::SmallPages(1), 4),
+        (Version::SmallPages(2), 12),
+    ]);
+    (version, Traffic::crowded(crowd, dice))
+}
+
 #[test]
 fn the_script_and_the_memory_store_agree() {
     let mut lua = Lua::start();
     for_each_seed(150, |mut dice| {
-        lua.clear();
-        let mut model = Model::default();
-        let mut traffic = Traffic::draw(&mut dice);
-        let mut age = Duration::ZERO;
-        for _ in 0..BATCHES {
-            age += ms(1) + traffic.pause(&mut dice);
-            let (client, mut batch) = traffic.batch(&mut dice);
-            // The quick path reads no clock, so it releases an entry that has expired beside live ones,
-            // where memory says `Gone`. The holder's own clock tells it of such a loss.
-            batch.retain(|request| {
-                !matches!(request.op, Op::Release(Parting::Plain))
-                    || !lua.has_expired(client, request, UNIX_TIME + age)
-            });
-            if batch.is_empty() {
-                continue;
-            }
-            // The batch, then a look at every key, which leaves the quick path's entries as they are.
-            for _ in 0..2 {
-                let answer = lua.run(client, &batch, UNIX_TIME + age);
-                dice.trace(age, (client, &batch, &answer));
-                model.follow(&Step { client, batch, age }, &answer);
-                batch = KEYS.map(|key| query(key, "", Op::Inspect)).into();
-            }
-        }
+        let traffic = Traffic::draw(&mut dice);
+        compare(&mut lua, &[Version::Current], traffic, &mut dice);
     });
+}
+
+#[test]
+fn they_agree_on_a_key_with_an_index() {
+    let mut lua = Lua::start();
+    for_each_seed(80, |mut dice| {
+        let (version, traffic) = crowded(&mut dice);
+        compare(&mut lua, &[version], traffic, &mut dice);
+    });
+}
+
+#[test]
+fn they_agree_while_format_1_shares_the_keys() {
+    let mut lua = Lua::start();
+    for_each_seed(80, |mut dice| {
+        let (new, traffic) = crowded(&mut dice);
+        let mut versions = vec![Version::Format1; dice.pick(&[1, 3])];
+        versions.extend(vec![new; dice.pick(&[1, 3, 9])]);
+        compare(&mut lua, &versions, traffic, &mut dice);
+    });
+}
+
+#[test]
+fn a_hash_whose_entries_are_all_replaced_still_expires() {
+    let acquire = |floor| Op::Acquire {
+        mode: Mode::Exclusive,
+        ttl: Millis(1000),
+        floor: Millis(floor),
+        approach: Approach::Queue(Courtesy::Fresh),
+    };
+    let mut lua = Lua::start();
+    // The queue outlasts the floor, and then its only waiter.
+    for (age, token, op) in [
+        (0, "kept", acquire(1000)),
+        (0, "kept", Op::Release(Parting::AfterFloor)),
+        (300, "dead", acquire(0)),
+        (1150, "next", acquire(0)),
+    ] {
+        let batch = [query("k", token, op)];
+        lua.run(Version::Current, CLIENTS[0], &batch, UNIX_TIME + ms(age));
+        lua.check_expiry("k");
+    }
 }

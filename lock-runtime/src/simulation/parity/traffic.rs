@@ -19,6 +19,8 @@ pub(super) struct Traffic {
     /// The share of requests that do more than take a key plainly or let it go.
     variety: f64,
     pauses: Vec<u64>,
+    /// How many holders have yet to arrive before the rest begins.
+    crowd: u32,
     seats: Vec<Seat>,
     sent: Vec<(&'static str, Request)>,
     counter: u64,
@@ -34,18 +36,47 @@ struct Seat {
     floored: bool,
 }
 
+pub(super) fn permits(permits: u32) -> Mode {
+    Mode::Permits(NonZeroU32::new(permits).unwrap())
+}
+
 impl Traffic {
     pub(super) fn draw(dice: &mut Dice) -> Self {
-        let permits = |more| Mode::Permits(NonZeroU32::MIN.saturating_add(more));
         Self {
             keys: dice.some_of(&KEYS),
-            modes: dice.some_of(&[Mode::Exclusive, Mode::Shared, permits(0), permits(2)]),
+            modes: dice.some_of(&[Mode::Exclusive, Mode::Shared, permits(1), permits(3)]),
             variety: dice.pick(&[0.05, 0.4, 0.8]),
             pauses: dice.some_of(&[0, 0, 0, 0, 100, 100, 500]),
+            crowd: 0,
             seats: Vec::new(),
             sent: Vec::new(),
             counter: 0,
         }
+    }
+
+    /// Starts with `crowd` holders on one key, and has caps near that number.
+    pub(super) fn crowded(crowd: u32, dice: &mut Dice) -> Self {
+        let mut modes = vec![permits(crowd + 2), permits(crowd / 2 + 3)];
+        modes.extend(dice.some_of(&[Mode::Shared, Mode::Shared, Mode::Exclusive]));
+        Self {
+            keys: vec![KEYS[0], KEYS[0], dice.pick(&KEYS)],
+            modes,
+            variety: dice.pick(&[0.4, 0.8, 0.9]),
+            crowd,
+            ..Self::draw(dice)
+        }
+    }
+
+    /// The next few of the crowd.
+    pub(super) fn arrivals(&mut self, dice: &mut Dice) -> Option<(&'static str, Vec<Request>)> {
+        let (client, size) = (dice.pick(&CLIENTS), self.crowd.min(4));
+        self.crowd -= size;
+        let arrive = |_| {
+            let mut seat = self.open(client, KEYS[0], dice);
+            seat.mode = Mode::Shared;
+            self.acquire(&seat, Approach::Try, dice)
+        };
+        (size > 0).then(|| (client, (0..size).map(arrive).collect()))
     }
 
     pub(super) fn pause(&self, dice: &mut Dice) -> Duration {

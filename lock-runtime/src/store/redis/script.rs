@@ -12,7 +12,12 @@ use crate::protocol::{
 };
 use crate::time::Millis;
 
-const SOURCE: &str = include_str!("lock.lua");
+pub(super) const SOURCE: &str = concat!(
+    include_str!("quick.lua"),
+    include_str!("index.lua"),
+    include_str!("storage.lua"),
+    include_str!("lock.lua"),
+);
 static SCRIPT: Lazy<Script> = Lazy::new(|| Script::new(SOURCE));
 
 /// An error that the server gave for one request.
@@ -59,7 +64,8 @@ pub(super) fn encode(requests: &[Request], names: &Names, with_source: bool) -> 
     let letters = requests.iter().map(|request| letter(request.op));
     cmd.arg(if reads_mark { side_key } else { 0 })
         .arg(u8::from(names.cluster))
-        .arg(Vec::from_iter(letters.chain(mark.map(|_| b'M'))));
+        .arg(Vec::from_iter(letters.chain(mark.map(|_| b'M'))))
+        .arg(stem(names, &requests[0].key));
     for request in requests {
         encode_request(&mut cmd, request, names, &mut side_key);
     }
@@ -67,6 +73,13 @@ pub(super) fn encode(requests: &[Request], names: &Names, with_source: bool) -> 
         cmd.arg("").arg("").arg(below);
     }
     cmd
+}
+
+/// What the names of the side keys in `key`'s slot start with.
+pub(super) fn stem(names: &Names, key: &str) -> String {
+    let mut name = names.scratch(key);
+    name.truncate(name.len() - "scratch".len());
+    name
 }
 
 fn letter(op: Op) -> u8 {
