@@ -9,11 +9,21 @@ use crate::clock::ms;
 
 const LOCKS: usize = 300;
 
+/// These tests sit out the timeout, so it stays short, and the fault test beside them can starve
+/// a connection attempt for longer than that.
+async fn connect(url: &str) -> Client {
+    eventually("the client connects", async || {
+        let connected = Client::connect(url).await;
+        connected.inspect_err(|error| println!("{error}")).ok()
+    })
+    .await
+}
+
 /// Sent one by one, they would hold up every other retry, poll and renewal for as long as they took.
 #[tokio::test(flavor = "multi_thread")]
 async fn releases_that_piled_up_in_a_cluster_outage_go_out_together() {
     let cluster = Cluster::builder().with_replicas().proxied().start();
-    let client = Client::connect(cluster.url()).await.unwrap();
+    let client = connect(&cluster.url()).await;
     let locks = (0..LOCKS).map(|number| {
         client
             .lock(format!("{{shard}}{number}"))
@@ -52,7 +62,7 @@ async fn releases_that_piled_up_in_a_cluster_outage_go_out_together() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_tickets_release_that_the_replica_missed_is_not_reported_as_done() {
     let redis = Sentinel::builder().proxied().start();
-    let client = Client::connect(redis.url()).await.unwrap();
+    let client = connect(&redis.url()).await;
     let ticket = eventually("a ticket is issued", async || {
         client
             .lock("ride")
