@@ -12,6 +12,7 @@ use super::boarding::{self, Boarding};
 use super::flight::{self, Acks, Flight};
 use super::lane::{Lane, Pulse};
 use super::link::Link;
+use super::nudge::{self, Nudges};
 use super::topology::Topology;
 use crate::background;
 use crate::protocol::{Cause, Fate, Op, Outcome, Request, Trouble};
@@ -22,8 +23,6 @@ const ENOUGH: usize = 40;
 /// How long a slot counts as moving after a redirect. Longer than the pause between retries.
 const SLOT_MOVE: Duration = Duration::from_secs(1);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
-/// How long a flight that may be behind a `WAIT` stays unanswered between [nudges](Flight::nudge).
-const NUDGE_PAUSE: Duration = Duration::from_millis(25);
 
 pub(super) struct Driver {
     lane: Arc<Lane>,
@@ -40,8 +39,7 @@ pub(super) struct Driver {
     /// More requests are likely within this turn of the runtime.
     crowded: bool,
     slot_moves_until: Time,
-    /// When the latest nudges were sent. Their replies do not matter.
-    nudged: (Time, Vec<BoxFuture<'static, ()>>),
+    nudges: Nudges,
 }
 
 struct Aloft {
@@ -65,7 +63,7 @@ impl Driver {
             backed_up: 0,
             crowded: false,
             slot_moves_until: Time::ZERO,
-            nudged: Default::default(),
+            nudges: Nudges::default(),
         }
     }
 
@@ -203,23 +201,14 @@ impl Driver {
             self.check_link(&result);
             self.finish(&aloft.requests, result);
         }
-        self.nudge(now, cx);
-    }
-
-    fn nudge(&mut self, now: Time, cx: &mut Context<'_>) {
-        let overdue = |since| now - since >= NUDGE_PAUSE;
-        let Some(link) = self.link.as_ref().filter(|_| overdue(self.nudged.0)) else {
-            return;
-        };
-        let stalled = self.aloft.iter().filter(|aloft| {
-            self.acks_for(aloft.primary) == Acks::Await && aloft.sent.is_some_and(overdue)
-        });
-        let mut nudges = Vec::from_iter(stalled.map(|aloft| {
-            let flight = self.flight(link, aloft.primary, &aloft.requests);
-            Box::pin(flight.nudge()) as BoxFuture<_>
-        }));
-        nudges.retain_mut(|nudge| nudge.as_mut().poll(cx).is_pending());
-        self.nudged = (now, nudges);
+        if let Some(link) = self.link.as_ref().filter(|_| self.nudges.are_due(now)) {
+            let stalled = self
+                .aloft
+                .iter()
+                .filter(|aloft| nudge::is_stalled(self.acks_for(aloft.primary), aloft.sent, now))
+                .map(|aloft| self.flight(link, aloft.primary, &aloft.requests));
+            self.nudges = Nudges::send(stalled, now, cx);
+        }
     }
 
     fn flight(&self, link: &Link, primary: usize, requests: &Arc<Vec<Request>>) -> Flight {

@@ -69,14 +69,7 @@ impl Flight {
         Ok(outcomes)
     }
 
-    /// Sends the primary a command that does nothing. Valkey 9.1 leaves a command that arrived in
-    /// pieces behind a `WAIT` unread until more bytes come.
-    pub(super) async fn nudge(mut self) {
-        let nothing = redis::pipe().cmd("WAIT").arg(0).arg(1).clone();
-        _ = self.link.run(nothing, self.route()).await;
-    }
-
-    fn route(&self) -> SingleNodeRoutingInfo {
+    pub(super) fn route(&self) -> SingleNodeRoutingInfo {
         if self.shared.names.cluster {
             let slot: Slot = self.shared.names.slot(&self.requests[0].key);
             SingleNodeRoutingInfo::SpecificNode(Route::with_slot(slot, SlotAddr::Master))

@@ -12,6 +12,7 @@ mod lane;
 mod link;
 mod monitor;
 mod names;
+mod nudge;
 mod replication;
 mod scan;
 mod scout;
