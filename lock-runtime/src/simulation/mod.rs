@@ -13,6 +13,7 @@
 //! With both set, the runs start from that seed.
 
 mod dice;
+mod drift;
 mod faults;
 mod network;
 mod parity;
