@@ -10,6 +10,11 @@ async fn a_client_outlives_the_runtime_that_connected_it(t: Fixture) {
         let call = client.lock("k").wait(NO_WAIT).run(nothing);
         on_own_runtime(call).await.unwrap();
     }
+
+    // Extensions and timers are not the work of the caller's runtime.
+    let guard = client.lock("k").acquire().await.unwrap();
+    guard.extend(MINUTE).await.unwrap();
+    assert_busy(client.lock("k").wait(ms(20)).run(nothing).await, "k");
 }
 
 #[apply(every_store_threaded!)]
@@ -73,13 +78,19 @@ async fn a_guard_can_be_dropped_outside_any_runtime(t: Fixture) {
 
 #[apply(every_store_threaded!)]
 async fn renewal_goes_on_while_a_body_blocks_its_only_thread(t: Fixture) {
-    let lock = t.client.lock("k").lease(ms(600)).renew();
     let (signal, started) = tokio::sync::oneshot::channel();
     let (unblock, blocked) = std::sync::mpsc::channel();
-    let holder = on_own_runtime(lock.on_lost(OnLost::Error).run(async move |_| {
-        signal.send(()).unwrap();
-        blocked.recv().unwrap()
-    }));
+    let fixture = t.clone();
+    let holder = on_own_runtime(async move {
+        // Connected here, so that whatever it leaves on this runtime is blocked too.
+        let client = fixture.another_client().await;
+        let lock = client.lock("k").lease(ms(600)).renew();
+        let body = async move |_| {
+            signal.send(()).unwrap();
+            blocked.recv().unwrap()
+        };
+        lock.on_lost(OnLost::Error).run(body).await
+    });
     let waiter = async {
         started.await.unwrap();
         let result = t.rival.lock("k").wait(ms(900)).run(nothing).await;
@@ -89,4 +100,23 @@ async fn renewal_goes_on_while_a_body_blocks_its_only_thread(t: Fixture) {
     let (holder, waiter) = tokio::join!(holder, waiter);
     holder.unwrap();
     assert_busy(waiter, "k");
+}
+
+#[apply(every_store_threaded!)]
+async fn a_release_goes_out_though_its_runtime_is_blocked(t: Fixture) {
+    let lock = t.client.lock("k");
+    let (signal, releasing) = tokio::sync::oneshot::channel();
+    let (unblock, blocked) = std::sync::mpsc::channel();
+    let holder = on_own_runtime(async move {
+        let release = start(lock.acquire().await?.release()).await;
+        signal.send(()).unwrap();
+        blocked.recv().unwrap();
+        release.await
+    });
+    let observer = async move {
+        releasing.await.unwrap();
+        t.until_all_free().await;
+        unblock.send(()).unwrap();
+    };
+    tokio::join!(holder, observer).0.unwrap();
 }
