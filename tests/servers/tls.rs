@@ -113,6 +113,14 @@ async fn sentinel() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_untrusted_primary_is_refused_though_a_trusted_sentinel_names_it() {
+    let nodes = Server::builder().tls();
+    let redis = Sentinel::builder().nodes(nodes).replicas(0).start();
+    redis.primary().turn_impostor();
+    assert_mentions(&refusal(redis.url()).await, "certificate");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn cluster() {
     let nodes = Server::builder().mutual_tls().password("secret");
     let cluster = Cluster::builder().nodes(nodes).start();
@@ -123,4 +131,16 @@ async fn cluster() {
 
     let misnamed = cluster.url().replace("127.0.0.1", "localhost");
     assert_mentions(&refusal(misnamed).await, "certificate");
+
+    // One untrusted node among trusted ones is sent nothing, not even the password.
+    let impostor = cluster.primary_of("LOCK:k");
+    impostor.turn_impostor();
+    let client = connect(patient(cluster.url())).await;
+    cycle(&client, "elsewhere").await.unwrap();
+    let clients: String = impostor.query(&["CLIENT", "LIST", "TYPE", "normal"]);
+    let mut over_tls = clients.lines().filter(|line| !line.contains(" flags=U "));
+    assert!(
+        over_tls.all(|line| line.contains(" cmd=NULL ")),
+        "{clients}"
+    );
 }

@@ -1,6 +1,6 @@
 //! Servers that speak only TLS, with certificates made on the spot.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -116,4 +116,20 @@ impl Server {
             .expect("the server has no TLS")
             .files
     }
+
+    /// Hangs up on its clients, and from now on shows a certificate that no authority has signed.
+    pub fn turn_impostor(&self) {
+        let dir = Scratch::new().expect("cannot make a directory");
+        let cert = dir.file("cert.pem");
+        self_sign(&self.certificates().key, &cert).expect("cannot make a certificate");
+        self.run(&["CONFIG", "SET", "tls-cert-file", &cert.to_string_lossy()]);
+        self.run(&["CLIENT", "KILL", "TYPE", "normal"]);
+    }
+}
+
+/// Keeps the key, since Redis 6.2 cannot change a certificate and its key together.
+fn self_sign(key: &Path, cert: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    let key = KeyPair::from_pem(&std::fs::read_to_string(key)?)?;
+    let signed = CertificateParams::new(["127.0.0.1".into()])?.self_signed(&key)?;
+    Ok(std::fs::write(cert, signed.pem())?)
 }

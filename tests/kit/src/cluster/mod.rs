@@ -40,6 +40,8 @@ impl Node {
 #[derive(PartialEq)]
 struct SlotRange {
     slots: std::ops::RangeInclusive<u16>,
+    primary_id: String,
+    /// On a TLS cluster, newer servers give an admin connection the plain port, which is 0.
     primary_port: u16,
     replicas: usize,
 }
@@ -106,10 +108,7 @@ impl Cluster {
             .iter()
             .find(|range| range.slots.contains(&slot))
             .expect("an unserved slot");
-        let node = self
-            .nodes
-            .iter()
-            .find(|node| node.announced_port() == range.primary_port);
+        let node = self.nodes.iter().find(|node| node.id == range.primary_id);
         &node.expect("an unknown primary").server
     }
 
@@ -186,6 +185,7 @@ fn slot_ranges(node: &Server) -> Vec<SlotRange> {
     let mut ranges = Vec::from_iter(rows.iter().map(|row| match row.as_slice() {
         [first, last, Value::Array(primary), replicas @ ..] => SlotRange {
             slots: number(first)..=number(last),
+            primary_id: from_redis_value_ref(&primary[2]).expect("a node's id"),
             primary_port: number(&primary[1]),
             replicas: replicas.len(),
         },
