@@ -182,3 +182,19 @@ async fn the_url_of_a_replica_is_refused() {
         assert_mentions(&unavailable(refusal), "is a replica");
     }
 }
+
+/// Valkey 9.1 can leave the last of them unread, unless it is nudged.
+#[tokio::test(flavor = "multi_thread")]
+async fn batches_that_pile_up_behind_a_slow_replica_are_all_answered() {
+    let pair = Pair::start(Server::builder());
+    let client = connect(patient(pair.primary.url())).await;
+    cycle(&client, "loads the script").await.unwrap();
+    for round in 0..6 {
+        pair.stall();
+        let keys = (0..400).map(|number| format!("{round}:{number}"));
+        let call = tokio::spawn(client.lock_all(keys).wait(Duration::ZERO).acquire());
+        let written = || !pair.primary.keys(&format!("LOCK:{round}:*")).is_empty();
+        pair.resume_after(written).await;
+        call.await.unwrap().unwrap().release().await.unwrap();
+    }
+}
