@@ -1,15 +1,15 @@
 //! Measures what many calls cost. It is a program of its own because counting bytes slows the allocator.
 //!
-//! `footprint waiters|renewing URL COUNT` prints two numbers: bytes each, then Redis commands or locks lost.
+//! `footprint waiters|renewing|guards|tickets URL COUNT` prints the two numbers that its function returns.
 
 use std::alloc::System;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cap::Cap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use lock_runtime::{Client, LockError, distributed_lock};
-use redis::InfoDict;
+use redis::{Connection, FromRedisValue, InfoDict};
 use tokio::time::sleep;
 
 #[global_allocator]
@@ -18,17 +18,26 @@ static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 const WAITING: Duration = Duration::from_millis(3500);
 const LEASE: Duration = Duration::from_secs(9);
 const IN_FLIGHT: usize = 500;
+const CALLS: u32 = 2000;
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let arguments = Vec::from_iter(std::env::args().skip(1));
-    let (bytes, count) = match &arguments[..] {
+    let (first, second) = match &arguments[..] {
         [what, url, count] if what == "waiters" => waiters(url, count.parse()?).await?,
         [what, url, count] if what == "renewing" => renewing(url, count.parse()?).await?,
-        _ => bail!("usage: footprint waiters|renewing URL COUNT"),
+        [what, url, count] if what == "guards" => holders(url, count.parse()?, false).await?,
+        [what, url, count] if what == "tickets" => holders(url, count.parse()?, true).await?,
+        _ => bail!("usage: footprint waiters|renewing|guards|tickets URL COUNT"),
     };
-    println!("{bytes} {count}");
+    println!("{first} {second}");
     Ok(())
+}
+
+fn info<T: FromRedisValue>(redis: &mut Connection, field: &str) -> Result<T> {
+    let info: InfoDict = redis::cmd("INFO").query(redis)?;
+    info.get(field)
+        .with_context(|| format!("INFO has no {field}"))
 }
 
 #[distributed_lock(key = "contended", wait = "forever")]
@@ -42,11 +51,7 @@ async fn waiters(url: &str, count: usize) -> Result<(usize, usize)> {
     let holder = Client::connect(url).await?;
     let _ticket = holder.lock("contended").acquire().await?.detach().await?;
     let mut redis = redis::Client::open(url)?.get_connection()?;
-    let mut commands = || -> Result<usize> {
-        let info: InfoDict = redis::cmd("INFO").query(&mut redis)?;
-        info.get(lock_bench::COMMANDS_RUN)
-            .ok_or(anyhow::anyhow!("INFO has no count of commands"))
-    };
+    let mut commands = || info::<usize>(&mut redis, lock_bench::COMMANDS_RUN);
 
     let mut tasks = Vec::with_capacity(count);
     let (commands_before, bytes_before) = (commands()?, HEAP.allocated());
@@ -92,4 +97,36 @@ async fn renewing(url: &str, count: usize) -> Result<(usize, usize)> {
         }
     }
     Ok((bytes / count, lost))
+}
+
+/// Microseconds of Redis's CPU and of the caller's time to take and release the last permit, beside
+/// `count` holders. Those are this client's guards, or `detached` from it, as another process's are.
+async fn holders(url: &str, count: u32, detached: bool) -> Result<(usize, usize)> {
+    let client = Client::connect(url).await?;
+    let permit = client.lock("permits").permits(count + 1);
+    let mut guards = Vec::new();
+    for _ in 0..count {
+        let guard = permit.clone().acquire().await?;
+        if detached {
+            let _ticket = guard.detach().await?;
+        } else {
+            guards.push(guard);
+        }
+    }
+    let mut redis = redis::Client::open(url)?.get_connection()?;
+    let mut cpu = || -> Result<Duration> {
+        let (user, system) = (
+            info::<f64>(&mut redis, "used_cpu_user")?,
+            info::<f64>(&mut redis, "used_cpu_sys")?,
+        );
+        Ok(Duration::from_secs_f64(user + system))
+    };
+
+    let (cpu_before, began) = (cpu()?, Instant::now());
+    for _ in 0..CALLS {
+        permit.clone().acquire().await?.release().await?;
+    }
+    let (took, used) = (began.elapsed(), cpu()? - cpu_before);
+    let each = |all: Duration| (all / CALLS).as_micros() as usize;
+    Ok((each(used), each(took)))
 }

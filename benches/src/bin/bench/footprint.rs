@@ -13,9 +13,10 @@ pub const HEADER: &str = "| case | measured | target |\n|---|---|---|";
 /// A name, and what measures it over so many runs and gives its rows.
 type Footprint = (&'static str, fn(usize) -> Result<String>);
 
-pub const FOOTPRINTS: [Footprint; 3] = [
+pub const FOOTPRINTS: [Footprint; 4] = [
     ("waiters", waiters),
     ("renewing", renewing),
+    ("holders", holders),
     ("rebuild", rebuild::rows),
 ];
 
@@ -39,13 +40,29 @@ fn renewing(_runs: usize) -> Result<String> {
     ))
 }
 
+fn holders(_runs: usize) -> Result<String> {
+    let row = |what, whose| -> Result<String> {
+        let ((few_cpu, few_time), (cpu, time)) = (measure(what, 10)?, measure(what, 10_000)?);
+        Ok(format!(
+            "| A permit taken and released beside 10,000 of {whose} | {cpu} µs of Redis CPU and {time} µs a call, \
+             against {few_cpu} and {few_time} beside 10 | no more Redis CPU than beside 10: {} |",
+            verdict(cpu <= few_cpu),
+        ))
+    };
+    let rows = [
+        row("tickets", "other processes")?,
+        row("guards", "its own process")?,
+    ];
+    Ok(rows.join("\n"))
+}
+
 fn measure(what: &str, count: usize) -> Result<(usize, usize)> {
     let server = Server::start();
     let mut program = Command::new(toolchain::beside_this_program("footprint")?);
     let printed = toolchain::output(program.args([what, &server.url(), &count.to_string()]))?;
-    let (bytes, count) = printed
+    let (first, second) = printed
         .trim()
         .split_once(' ')
         .context("expected two numbers")?;
-    Ok((bytes.parse()?, count.parse()?))
+    Ok((first.parse()?, second.parse()?))
 }
