@@ -167,12 +167,16 @@ fn compare(lua: &mut Lua, versions: &[Version], mut traffic: Traffic, dice: &mut
     for _ in 0..BATCHES {
         age += ms(1) + traffic.pause(dice);
         let (client, mut batch) = traffic.batch(dice);
+        let is_plain = |request: &Request| matches!(request.op, Op::Release(Parting::Plain));
         // The quick path reads no clock, so it releases an entry that has expired beside live ones,
         // where memory says `Gone`. The holder's own clock tells it of such a loss.
         batch.retain(|request| {
-            !matches!(request.op, Op::Release(Parting::Plain))
-                || !lua.has_expired(client, request, UNIX_TIME + age)
+            !is_plain(request) || !lua.has_expired(client, request, UNIX_TIME + age)
         });
+        // A look beside a plain release can fall between that and its grant.
+        if batch.iter().any(is_plain) {
+            batch.retain(|request| !matches!(request.op, Op::Inspect));
+        }
         if batch.is_empty() {
             continue;
         }
