@@ -38,6 +38,7 @@ mod machine;
 mod protocol;
 #[cfg(test)]
 mod simulation;
+mod sparse;
 mod store;
 mod time;
 

@@ -20,6 +20,7 @@ mod runtimes;
 mod several_holders;
 mod several_keys;
 mod support;
+mod tangled_keys;
 mod telemetry;
 mod tickets;
 mod waiting;

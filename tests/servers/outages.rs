@@ -118,7 +118,8 @@ async fn calls_for_several_keys_give_silence_one_timeout() {
     let client = connect(Config::new(server.url()).timeout(timeout)).await;
     server.kill();
     let (began, wait) = (Instant::now(), timeout + ms(100));
-    let locks = [client.lock_all(["a", "b"]), client.lock_first(["c", "d"])];
+    let all = [["a", "b"], ["a", "b"], ["b", "e"]].map(|keys| client.lock_all(keys));
+    let locks = all.into_iter().chain([client.lock_first(["c", "d"])]);
     for outcome in join_all(locks.map(|lock| lock.wait(wait).acquire())).await {
         unavailable(outcome);
     }

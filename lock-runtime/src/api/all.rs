@@ -3,10 +3,12 @@
 use std::future::poll_fn;
 use std::time::Duration;
 
+use super::baton::Baton;
 use super::claim::{Attempt, Claim};
 use super::held::amend;
 use crate::LockError;
-use crate::machine::{Amendment, Refusal};
+use crate::machine::{Amendment, Entrance, Refusal, Role};
+use crate::protocol::Mode;
 use crate::time::Time;
 
 /// Keys taken this long before the body starts are confirmed, and their leases started again.
@@ -21,16 +23,30 @@ const LOSSES: u32 = 16;
 impl<'a> Attempt<'a> {
     /// Takes every one of the sorted `keys`.
     pub(super) async fn take_all(mut self, keys: &[&str]) -> Result<Vec<Claim<'a>>, LockError> {
-        if keys.len() > 1 && !self.wait.is_zero() {
-            self.terms = self.terms.gathering();
+        if keys.len() < 2 || self.wait.is_zero() || self.terms.mode != Mode::Exclusive {
+            return self.gather(keys, None).await;
         }
+        self.terms = self.terms.gathering();
+        let knot = self.client.tangles().join(keys, self.started);
+        let Some(name) = knot.name() else {
+            return self.gather(keys, None).await;
+        };
+        let baton = Baton::ask(&self, name);
+        baton.carry(keys[0], self.gather(keys, Some(&baton))).await
+    }
+
+    async fn gather(
+        mut self,
+        keys: &[&str],
+        baton: Option<&Baton<'_>>,
+    ) -> Result<Vec<Claim<'a>>, LockError> {
         let mut losses = 0;
         loop {
             let mut claims = Vec::with_capacity(keys.len());
-            match self.take_and_start(keys, &mut claims).await {
+            match self.take_and_start(keys, baton, &mut claims).await {
                 Ok(true) => return Ok(claims),
                 // Local bodies are long, so sharing seats gains nothing and would starve other processes.
-                Ok(false) => self.terms.gathers = false,
+                Ok(false) => self.terms.role = Role::Runner,
                 // An early key's lease can run out during the wait for a later one.
                 Err(LockError::Lost { .. }) if losses < LOSSES && !self.wait_left().is_zero() => {
                     losses += 1
@@ -50,13 +66,14 @@ impl<'a> Attempt<'a> {
     async fn take_and_start(
         &self,
         keys: &[&str],
+        baton: Option<&Baton<'_>>,
         claims: &mut Vec<Claim<'a>>,
     ) -> Result<bool, LockError> {
-        let Some(first_taken) = self.take_in_order(keys, claims).await? else {
+        let Some(first_taken) = self.take_in_order(keys, baton, claims).await? else {
             return Ok(true);
         };
         let fresh_at = self.refresh(claims, first_taken).await?;
-        if self.terms.gathers {
+        if self.terms.role == Role::Gatherer {
             tokio::select! {
                 biased;
                 alone = self.step_up(claims) => alone?,
@@ -73,17 +90,29 @@ impl<'a> Attempt<'a> {
     async fn take_in_order(
         &self,
         keys: &[&str],
+        baton: Option<&Baton<'_>>,
         claims: &mut Vec<Claim<'a>>,
     ) -> Result<Option<Time>, LockError> {
+        let lull = |taken: usize| baton.filter(|_| taken == 0).and_then(Baton::lull);
+        // A call that waits for the baton joins its first key's queue, so that later calls stay behind it.
+        let wait_for = |at: usize| {
+            let entrance = match at {
+                0 => lull(at).map_or(Entrance::Queue, Entrance::Lulled),
+                _ => Entrance::Onward,
+            };
+            self.take(keys[at], self.wait_left(), entrance)
+        };
         let mut first_taken = None;
         let mut reach = keys.len();
         while let rest @ [_, ..] = &keys[claims.len()..] {
+            // Out of turn, a call takes all its keys at once or none.
+            let out_of_turn = lull(claims.len()).is_some();
             let promising = rest
                 .iter()
                 .take(reach)
                 .take_while(|key| !self.engine().is_contended(key));
             let (promising, before) = (promising.count(), claims.len());
-            if promising > 1 {
+            if promising > 1 && (!out_of_turn || promising == keys.len()) {
                 let refusal = self.try_together(&rest[..promising], claims).await;
                 // A run of taken keys must not make this quadratic.
                 reach = (claims.len() - before + 1) * 2;
@@ -91,16 +120,18 @@ impl<'a> Attempt<'a> {
                     None => {}
                     // A try gives up on silence after the timeout, and the wait may be longer.
                     Some(refusal) if !self.wait_left().is_zero() => {
-                        if claims.len() > before {
+                        if out_of_turn {
+                            claims.clear();
+                        } else if claims.len() > before {
                             first_taken.get_or_insert(self.engine().now());
                         }
-                        let taking = self.take(keys[claims.len()], self.wait_left());
+                        let taking = wait_for(claims.len());
                         claims.push(self.wait_on(refusal, taking).await?);
                     }
                     Some(refusal) => return Err(self.refused(keys[claims.len()], refusal)),
                 }
             } else {
-                claims.push(self.take(rest[0], self.wait_left()).await?);
+                claims.push(wait_for(before).await?);
             }
             first_taken.get_or_insert(self.engine().now());
         }
@@ -125,13 +156,14 @@ impl<'a> Attempt<'a> {
         None
     }
 
-    /// Has each key to itself, in order for the same reason.
+    /// Waits until no other local call runs under any of the keys.
     async fn step_up(&self, claims: &[Claim<'_>]) -> Result<(), LockError> {
-        for Claim { call, .. } in claims {
-            let alone = self.engine().step_up(call).await;
-            alone.map_err(|_| LockError::lost(&call.key, false))?;
-        }
-        Ok(())
+        let mut calls = claims.iter().map(|claim| &claim.call);
+        self.engine().step_up(calls.clone()).await.map_err(|_| {
+            let now = self.engine().now();
+            let lost = calls.find(|call| !call.is_held_at(now));
+            LockError::lost(&lost.unwrap_or(&claims[0].call).key, false)
+        })
     }
 
     /// Starts the leases again if `since` is long ago, and returns when they started.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Client;
 use crate::LockError;
 use crate::engine::{Engine, Origin};
-use crate::machine::{Call, Ending, Exit, Refusal, Status, Terms};
+use crate::machine::{Call, Ending, Entrance, Exit, Refusal, Status, Terms};
 use crate::time::Time;
 
 /// What one call to `run` or `acquire` asks of each key.
@@ -36,9 +36,27 @@ impl<'a> Attempt<'a> {
             .collect()
     }
 
+    pub(super) fn claim(
+        &self,
+        key: &str,
+        terms: Terms,
+        wait: Duration,
+        entrance: Entrance,
+    ) -> Claim<'a> {
+        Claim::new(
+            self.engine(),
+            self.engine().enter(key, terms, wait, entrance),
+        )
+    }
+
     /// Waits for one key.
-    pub(super) async fn take(&self, key: &str, wait: Duration) -> Result<Claim<'a>, LockError> {
-        let claim = Claim::new(self.engine(), self.engine().enter(key, self.terms, wait));
+    pub(super) async fn take(
+        &self,
+        key: &str,
+        wait: Duration,
+        entrance: Entrance,
+    ) -> Result<Claim<'a>, LockError> {
+        let claim = self.claim(key, self.terms, wait, entrance);
         match poll_fn(|cx| claim.poll(cx)).await {
             Ok(()) => Ok(claim),
             Err(refusal) => Err(self.refused(key, refusal)),
@@ -89,6 +107,10 @@ impl<'a> Claim<'a> {
         }
     }
 
+    pub(super) fn is_waiting(&self) -> bool {
+        matches!(self.call.status(), Status::Waiting)
+    }
+
     pub(super) fn poll(&self, cx: &mut Context<'_>) -> Poll<Result<(), Refusal>> {
         match self
             .call
@@ -103,6 +125,12 @@ impl<'a> Claim<'a> {
                 Poll::Ready(Ok(()))
             }
         }
+    }
+
+    /// Takes the stake back. Only the first call counts.
+    pub(super) fn let_go(&self) {
+        self.engine
+            .exit([&self.call], Exit::Unused, Origin::Background);
     }
 
     /// Hands the duty to let go over to the caller.
@@ -123,8 +151,7 @@ impl<'a> Claim<'a> {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         if !self.kept && !matches!(self.call.status(), Status::Refused(_)) {
-            self.engine
-                .exit([&self.call], Exit::Unused, Origin::Background);
+            self.let_go();
         }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use super::lock::Keys;
+use super::tangles::Tangles;
 use super::{Config, Lock, ambient};
 use crate::LockError;
 use crate::engine::Engine;
@@ -25,6 +26,7 @@ pub struct Client(Arc<Inner>);
 struct Inner {
     engine: Arc<Engine>,
     config: Config,
+    tangles: Tangles,
 }
 
 impl Client {
@@ -54,7 +56,11 @@ impl Client {
             ))
             .await?
         };
-        Ok(Self(Arc::new(Inner { engine, config })))
+        Ok(Self(Arc::new(Inner {
+            engine,
+            config,
+            tangles: Tangles::default(),
+        })))
     }
 
     /// A request for the lock on `key`.
@@ -85,6 +91,10 @@ impl Client {
 
     pub(super) fn config(&self) -> &Config {
         &self.0.config
+    }
+
+    pub(super) fn tangles(&self) -> &Tangles {
+        &self.0.tangles
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {

@@ -14,7 +14,7 @@ use super::telemetry::Report;
 use super::{Held, Lock, OnLost, current};
 use crate::LockError;
 use crate::engine::Origin;
-use crate::machine::{Amendment, Ending, Exit, Refusal};
+use crate::machine::{Amendment, Ending, Entrance, Exit, Refusal};
 use crate::protocol::Mode;
 use crate::time::Millis;
 
@@ -62,7 +62,7 @@ pub async fn enter(lock: Lock) -> Result<Entered, LockError> {
                 .as_ref()
                 .is_none_or(|outer| outer.find(client, key).is_none()) =>
         {
-            let claim = attempt.take(key, wait).await;
+            let claim = attempt.take(key, wait, Entrance::Queue).await;
             claim.map(|claim| Taken {
                 parts: smallvec![Part::new(claim.keep(), false)],
                 ..Taken::default()

@@ -11,7 +11,7 @@ use tokio::sync::{OnceCell, RwLock};
 use super::{Client, limits};
 use crate::LockError;
 use crate::engine::Engine;
-use crate::machine::{Amendment, Call, Status};
+use crate::machine::{Amendment, Call};
 use crate::protocol::Mode;
 
 /// A lock that is held, or was. Clones can go to other tasks, and get `Lost` once the hold is over.
@@ -155,7 +155,7 @@ impl Held {
     /// Reads the clock itself, as no timer can be relied on to have fired.
     pub(super) fn holds(&self, call: &Call) -> bool {
         let engine = self.engine();
-        let holds = || matches!(call.status(), Status::Held { until, .. } if engine.now() < until);
+        let holds = || call.is_held_at(engine.now());
         holds() || {
             engine.tick(&call.key);
             holds()

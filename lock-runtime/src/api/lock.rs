@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Client, Config, Guard, Held, entry, limits};
 use crate::LockError;
-use crate::machine::{Custody, Terms};
+use crate::machine::{Custody, Role, Terms};
 use crate::protocol::Mode;
 
 const LEASE: Duration = Duration::from_secs(60 * 60);
@@ -208,7 +208,7 @@ impl Lock {
             floor: limits::span("a hold_at_least", self.hold_at_least)?,
             renew,
             custody,
-            gathers: false,
+            role: Role::Runner,
         };
         Ok((terms, self.wait.unwrap_or(config.wait)))
     }

@@ -3,6 +3,7 @@
 mod admin;
 mod all;
 mod ambient;
+mod baton;
 mod claim;
 mod client;
 mod config;
@@ -13,6 +14,7 @@ mod held;
 mod limits;
 mod lock;
 mod run;
+mod tangles;
 mod telemetry;
 mod ticket;
 

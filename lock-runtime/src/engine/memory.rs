@@ -16,6 +16,7 @@ use crate::background;
 use crate::machine::Settings;
 use crate::protocol::{Outcome, Replicas};
 use crate::store::memory::Memory;
+use crate::store::redis::RESERVED;
 use crate::time::Time;
 
 pub(super) struct OnMemory {
@@ -121,6 +122,7 @@ impl OnMemory {
         self.store
             .lock()
             .keys()
+            .filter(|key| !key.starts_with(RESERVED))
             .map(|key| key.to_string())
             .collect()
     }

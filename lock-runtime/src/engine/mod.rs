@@ -16,8 +16,8 @@ use tokio::time::Sleep;
 use self::memory::OnMemory;
 use self::redis::OnRedis;
 use crate::background;
-use crate::machine::{Amended, Amendment, Call, Effects, Exit, Settings, Table, Terms};
-use crate::protocol::{Approach, Cause, Outcome, Request, Token};
+use crate::machine::{Amended, Amendment, Call, Effects, Entrance, Exit, Settings, Table, Terms};
+use crate::protocol::{Cause, Outcome, Request, Token};
 pub(crate) use crate::store::redis::Origin;
 use crate::time::Time;
 
@@ -107,9 +107,15 @@ impl Engine {
         }
     }
 
-    pub(crate) fn enter(&self, key: &str, terms: Terms, wait: Duration) -> Arc<Call> {
+    pub(crate) fn enter(
+        &self,
+        key: &str,
+        terms: Terms,
+        wait: Duration,
+        entrance: Entrance,
+    ) -> Arc<Call> {
         self.apply([key], Origin::Caller, |state| {
-            state.table.enter(key, terms, wait, None)
+            state.table.enter(key, terms, wait, entrance)
         })
     }
 
@@ -117,7 +123,7 @@ impl Engine {
     pub(crate) fn enter_each(&self, keys: &[&str], terms: Terms, wait: Duration) -> Vec<Arc<Call>> {
         self.apply(keys.iter().copied(), Origin::Caller, |state| {
             keys.iter()
-                .map(|key| state.table.enter(key, terms, wait, None))
+                .map(|key| state.table.enter(key, terms, wait, Entrance::Queue))
                 .collect()
         })
     }
@@ -130,7 +136,7 @@ impl Engine {
                     key,
                     terms,
                     Duration::ZERO,
-                    Some(Approach::Pick { leads: at == 0 }),
+                    Entrance::Pick { leads: at == 0 },
                 )
             };
             keys.iter().enumerate().map(enter).collect()
@@ -160,10 +166,18 @@ impl Engine {
         })
     }
 
-    pub(crate) fn step_up(&self, call: &Call) -> oneshot::Receiver<()> {
-        self.apply([&*call.key], Origin::Background, |state| {
-            state.table.step_up(call)
+    pub(crate) fn step_up<'a>(
+        &self,
+        calls: impl Iterator<Item = &'a Arc<Call>> + Clone,
+    ) -> oneshot::Receiver<()> {
+        let keys = calls.clone().map(|call| &*call.key);
+        self.apply(keys, Origin::Background, |state| {
+            state.table.step_up(calls.cloned().collect())
         })
+    }
+
+    pub(crate) fn rouse(&self, key: &str) {
+        self.apply([key], Origin::Caller, |state| state.table.rouse(key));
     }
 
     /// Brings a key up to date without waiting for its timer.

@@ -84,6 +84,10 @@ impl Call {
         self.state.lock().status.clone()
     }
 
+    pub(crate) fn is_held_at(&self, now: Time) -> bool {
+        matches!(self.status(), Status::Held { until, .. } if now < until)
+    }
+
     /// The status. If that is `pending`, `waker` is woken when it ends. For the owning task only.
     pub(crate) fn watch(&self, waker: &Waker, pending: impl Fn(&Status) -> bool) -> Status {
         let mut state = self.state.lock();

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::asking::Asking;
 use super::call::{Call, Ending, Status};
 use super::context::Context;
-use super::holding::{Exit, Holding};
+use super::holding::{Candidate, Exit, Holding};
 use super::line::Line;
+use super::lull::Lull;
 use super::queue::{Queue, Waiter};
 use super::seat::{Lesson, Phase, Seat};
 use super::timing;
@@ -17,6 +18,7 @@ use crate::time::Time;
 pub(super) struct Key {
     pub(super) name: Arc<str>,
     pub(super) queue: Queue,
+    pub(super) lull: Lull,
     /// In order of token.
     pub(super) seats: Vec<Seat>,
     /// Since when the store has owed an answer.
@@ -26,6 +28,19 @@ pub(super) struct Key {
     pub(super) stand_back: Time,
     /// This process has waited for Redisson since it last held the key.
     pub(super) yielded: bool,
+}
+
+/// How a call comes to a key.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Entrance {
+    /// Behind all earlier calls, which rouses any that are lulled.
+    Queue,
+    /// For a later key of a call that holds some already. It passes lulled calls, which hold none.
+    Onward,
+    /// It takes its place in the queue, but needs nothing done until then, or until the key is roused.
+    Lulled(Time),
+    /// As a candidate of `lock_first`.
+    Pick { leads: bool },
 }
 
 /// Which messages a key needs.
@@ -40,6 +55,7 @@ impl Key {
         Self {
             name,
             queue: Queue::default(),
+            lull: Lull::default(),
             seats: Vec::with_capacity(1),
             silent_since: None,
             last_failure: None,
@@ -48,20 +64,31 @@ impl Key {
         }
     }
 
-    pub(super) fn enter(&mut self, waiter: Waiter, pick: Option<Approach>, cx: &mut Context) {
-        match pick {
-            None => self.queue.push(waiter),
-            Some(approach) => {
+    pub(super) fn enter(&mut self, waiter: Waiter, entrance: Entrance, cx: &mut Context) {
+        match entrance {
+            Entrance::Queue => {
+                self.rouse();
+                self.queue.push(waiter);
+            }
+            Entrance::Onward => self.queue.push(waiter),
+            Entrance::Lulled(ends) => self.lull.push(waiter, ends),
+            Entrance::Pick { leads } => {
+                let approach = Approach::Pick { leads };
                 let asking = Asking::new(waiter.terms, Some(Box::new((waiter, approach))));
                 self.seats.push(Seat::open(asking, cx));
             }
         }
     }
 
+    pub(super) fn rouse(&mut self) {
+        self.lull.rouse(&mut self.queue);
+    }
+
     pub(super) fn exit(&mut self, call: &Arc<Call>, exit: Exit, cx: &mut Context) {
         match call.status() {
             Status::Waiting => {
-                if self.queue.remove(call.id, cx.settings.timeout).is_none() {
+                let queued = self.queue.remove(call.id, cx.settings.timeout);
+                if queued.or_else(|| self.lull.remove(call.id)).is_none() {
                     for seat in &mut self.seats {
                         if let Phase::Asking(asking) = &mut seat.phase {
                             asking.pick.take_if(|pick| pick.0.call.id == call.id);
@@ -95,6 +122,15 @@ impl Key {
             return Some((holding, &seat.line));
         }
         None
+    }
+
+    pub(super) fn next_candidate(&mut self, now: Time) -> Option<Box<Candidate>> {
+        self.seats
+            .iter_mut()
+            .find_map(|seat| match &mut seat.phase {
+                Phase::Holding(holding) => holding.next_candidate(now),
+                _ => None,
+            })
     }
 
     pub(super) fn receive(
@@ -191,13 +227,17 @@ impl Key {
         ears
     }
 
+    fn has_waiters(&self) -> bool {
+        self.queue.head().is_some() || !self.lull.is_empty()
+    }
+
     pub(super) fn is_idle(&self, now: Time) -> bool {
-        self.seats.is_empty() && self.queue.head().is_none() && self.stand_back <= now
+        self.seats.is_empty() && !self.has_waiters() && self.stand_back <= now
     }
 
     pub(super) fn is_wanted(&self) -> bool {
         let mut phases = self.seats.iter().map(|seat| &seat.phase);
-        self.queue.head().is_some() || phases.any(|phase| matches!(phase, Phase::Holding(_)))
+        self.has_waiters() || phases.any(|phase| matches!(phase, Phase::Holding(_)))
     }
 
     /// Whether the store may have an entry that no call wants any more.

@@ -82,6 +82,10 @@ impl Queue {
         self.lone.as_deref().or(first)
     }
 
+    pub(super) fn len(&self) -> usize {
+        usize::from(self.lone.is_some()) + self.waiters.len()
+    }
+
     pub(super) fn expire(&mut self, now: Time, timeout: Duration) {
         if let Some(waiter) = self.lone.take_if(|waiter| waiter.deadline <= now) {
             self.plant(*waiter);

@@ -18,6 +18,7 @@ const ASKING_SEATS: usize = 64;
 impl Key {
     /// Returns when the key next needs settling if nothing else happens.
     pub(super) fn settle(&mut self, cx: &mut Context) -> Time {
+        self.lull.expire(cx.now, &mut self.queue);
         self.queue.expire(cx.now, cx.settings.timeout);
         self.take_offers(cx);
         self.admit(cx);
@@ -29,7 +30,8 @@ impl Key {
             .retain(|seat| !matches!(seat.phase, Phase::Closed));
 
         let mut lines = self.seats.iter().map(|seat| &seat.line);
-        let owed = lines.any(|line| line.in_flight || line.failures > 0);
+        // A lull may be down to silence, which must not get a second timeout.
+        let owed = !self.lull.is_empty() || lines.any(|line| line.in_flight || line.failures > 0);
         self.silent_since = owed.then(|| self.silent_since.unwrap_or(cx.now));
         let stand_back = if self.stand_back > cx.now {
             self.stand_back
@@ -41,6 +43,7 @@ impl Key {
             .min(stand_back)
             .min(self.gives_up(cx))
             .min(self.queue.next_deadline())
+            .min(self.lull.next_end())
     }
 
     /// Turns grant messages into holds where the head of the queue may start on one.
@@ -63,7 +66,7 @@ impl Key {
         for seat in &mut self.seats {
             while let Phase::Holding(holding) = &mut seat.phase
                 && let Some(head) = self.queue.head()
-                && holding.accepts(&head.terms, self.queue.has_writer(), cx)
+                && holding.accepts(&head.terms, &self.queue, cx)
                 && let Some(head) = self.queue.remove(head.call.id, cx.settings.timeout)
             {
                 holding.seat(head, &seat.line, cx);

@@ -11,8 +11,18 @@ pub(crate) struct Terms {
     pub(crate) floor: Millis,
     pub(crate) renew: bool,
     pub(crate) custody: Custody,
-    /// The call wants several keys, and has a granted one to itself only once it has stepped up.
-    pub(crate) gathers: bool,
+    pub(crate) role: Role,
+}
+
+/// What a grant means to a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It may run at once.
+    Runner,
+    /// It wants several keys, and has them to itself only once it has stepped up.
+    Gatherer,
+    /// It is its process's turn to gather. Nothing runs under the key.
+    Baton,
 }
 
 /// How much control the runtime has over the code that runs under the lock.
@@ -43,14 +53,16 @@ impl Terms {
     }
 
     pub(super) fn sits_with(&self, other: &Self) -> bool {
-        self.pools() && other.pools() || self.gathers && other.gathers
+        self.pools() && other.pools() || self.role == other.role && self.role != Role::Runner
     }
 
     /// These terms for a call that gathers several keys, if its kind can.
     pub(crate) fn gathering(self) -> Self {
-        Self {
-            gathers: self.mode == Mode::Exclusive && self.is_sociable(),
-            ..self
-        }
+        let role = if self.mode == Mode::Exclusive && self.is_sociable() {
+            Role::Gatherer
+        } else {
+            Role::Runner
+        };
+        Self { role, ..self }
     }
 }

@@ -38,8 +38,9 @@ pub(super) const IDLE_RETRY: Duration = ms(500);
 
 /// How long a process keeps a key while `rivals` wait. Passing it on idles it for a round trip, so a
 /// turn lasts several, but a full round must stay well inside the default wait.
-pub(super) fn turn(round_trip: Duration, rivals: u32) -> Duration {
-    (round_trip * 11).max(ms(3)).min(ms(200) / rivals.max(1))
+pub(super) fn turn(is_long: bool, round_trip: Duration, rivals: u32) -> Duration {
+    let usual = (round_trip * 11).max(ms(3));
+    (usual * if is_long { 3 } else { 1 }).min(ms(200) / rivals.max(1))
 }
 
 /// How long a process leaves a key to Redisson's waiters.

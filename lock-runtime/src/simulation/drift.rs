@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::ms;
 use super::server::Server;
-use crate::machine::{Amendment, Call, Custody, Exit, Settings, Status, Table, Terms};
+use crate::machine::{
+    Amendment, Call, Custody, Entrance, Exit, Role, Settings, Status, Table, Terms,
+};
 use crate::protocol::{Mode, Outcome, Replicas, Reply, Request};
 use crate::time::{Millis, Time};
 
@@ -51,9 +53,9 @@ impl Process {
             floor: Millis::ZERO,
             renew,
             custody: Custody::Stoppable,
-            gathers: false,
+            role: Role::Runner,
         };
-        let call = self.table.enter(KEY, terms, ms(500), None);
+        let call = self.table.enter(KEY, terms, ms(500), Entrance::Queue);
         self.exchange(server);
         call
     }

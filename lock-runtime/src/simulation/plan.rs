@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::dice::Dice;
 use super::ms;
-use crate::machine::{Amendment, Custody, Settings, Terms};
+use crate::machine::{Amendment, Custody, Role, Settings, Terms};
 use crate::protocol::Mode;
 use crate::time::Millis;
 
@@ -57,6 +57,8 @@ pub(super) struct Job {
     pub(super) keys: Vec<&'static str>,
     pub(super) terms: Terms,
     pub(super) wait: Duration,
+    /// How long it would wait for a baton, and when that comes.
+    pub(super) lull: Option<(Duration, Duration)>,
     pub(super) body: Duration,
     /// Counted from the call.
     pub(super) cancel_after: Option<Duration>,
@@ -172,6 +174,12 @@ impl Plan {
             keys,
             terms,
             wait: if only_tries { Duration::ZERO } else { wait },
+            lull: (shape == Shape::InOrder && dice.chance(0.5)).then(|| {
+                (
+                    self.longest_body.min(wait / 2),
+                    dice.up_to(self.longest_body * 2),
+                )
+            }),
             body: dice.up_to(longest_body),
             cancel_after: dice.chance(self.whims).then(|| dice.up_to(cancel_within)),
             amendment: amends.then(|| Amendment {
@@ -193,7 +201,7 @@ fn draw_terms(latency: Duration, dice: &mut Dice) -> Terms {
         floor: Millis(dice.pick(&[0, 0, 0, 0, 0, 0, 30, 300])),
         renew: dice.chance(0.35),
         custody: dice.pick(&[Stoppable, Stoppable, Stoppable, Unstoppable, Guard]),
-        gathers: false,
+        role: Role::Runner,
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::ms;
 use super::world::World;
-use crate::machine::{Call, Refusal, Status};
+use crate::machine::{Call, Entrance, Refusal, Status};
 use crate::time::Time;
 
 /// How long a call that is granted but not yet awake may put off the next one's `Busy`.
@@ -20,6 +20,7 @@ pub(super) struct Wait {
     pub(super) process: usize,
     pub(super) call: Arc<Call>,
     pub(super) arrived: Time,
+    pub(super) entrance: Entrance,
     pub(super) deadline: Time,
     /// When the store last answered the process about the key, or the call arrived.
     pub(super) answered: Time,
@@ -28,9 +29,21 @@ pub(super) struct Wait {
 }
 
 impl Wait {
+    fn wants_from(&self) -> Time {
+        match self.entrance {
+            Entrance::Lulled(ends) => ends.max(self.arrived),
+            _ => self.arrived,
+        }
+    }
+
     fn is_behind(&self, earlier: &Self) -> bool {
+        let may_pass = matches!(
+            (self.entrance, earlier.entrance),
+            (Entrance::Onward, Entrance::Lulled(_))
+        );
         self.queues
             && earlier.queues
+            && !may_pass
             && (self.process, &self.call.key) == (earlier.process, &earlier.call.key)
     }
 }
@@ -120,12 +133,12 @@ impl World {
             );
         }
         let used = self.referee.last_use(&wait.call.key);
-        let idle = self.now - wait.arrived.max(self.recovered()).max(used);
+        let idle = self.now - wait.wants_from().max(self.recovered()).max(used);
         assert!(
             idle <= self.longest_idle(),
             "not woken for {idle:?}: {wait:?}"
         );
-        let waited = self.now - wait.arrived.max(self.recovered());
+        let waited = self.now - wait.wants_from().max(self.recovered());
         assert!(
             waited <= self.plan.longest_wait(),
             "starved for {waited:?}: {wait:?}"

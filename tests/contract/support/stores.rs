@@ -91,6 +91,11 @@ macro_rules! every_store_threaded {
     ($($test:tt)*) => { on_redis_and! { run_threaded [memory: Memory,] $($test)* } };
 }
 
+/// For what takes a paused clock.
+macro_rules! memory {
+    ($($test:tt)*) => { on_stores! { run [memory: Memory] $($test)* } };
+}
+
 /// For what takes two clients, or a look at the server.
 macro_rules! every_redis {
     ($($test:tt)*) => { on_redis_and! { run [] $($test)* } };
@@ -107,6 +112,6 @@ macro_rules! replicated {
 }
 
 pub(crate) use {
-    every_redis, every_store, every_store_threaded, on_redis_and, on_stores, replicated,
+    every_redis, every_store, every_store_threaded, memory, on_redis_and, on_stores, replicated,
     single_server,
 };

@@ -10,7 +10,7 @@ use clap::{Args, Parser, ValueEnum};
 use lock_bench::contender::Contender;
 
 use crate::footprint::FOOTPRINTS;
-use crate::workload::{WORKLOADS, Workload};
+use crate::workload::{Keys, WORKLOADS, Workload};
 
 /// Measures lock-runtime beside other Redis locks, on servers that it starts, and prints Markdown.
 #[derive(Parser)]
@@ -49,6 +49,9 @@ struct Shape {
     /// Tasks in each process
     #[arg(long)]
     tasks: Option<NonZeroUsize>,
+    /// How many keys `zipf` and `transfer` draw from
+    #[arg(long, value_parser = clap::value_parser!(i32).range(2..=1000))]
+    keys: Option<i32>,
     /// The round trip in microseconds, or 0 for no proxy
     #[arg(long)]
     rtt_us: Option<u64>,
@@ -91,6 +94,11 @@ impl Shape {
         Workload {
             processes: self.processes.map_or(workload.processes, usize::from),
             tasks: self.tasks.map_or(workload.tasks, usize::from),
+            keys: match (workload.keys, self.keys) {
+                (Keys::Zipf(_), Some(count)) => Keys::Zipf(count),
+                (Keys::Pairs(_), Some(count)) => Keys::Pairs(count),
+                (keys, _) => keys,
+            },
             round_trip: self.rtt_us.map_or(workload.round_trip, link),
             key_length: self.key_length.map_or(workload.key_length, usize::from),
             spin_us: self.body_us.unwrap_or(workload.spin_us),

@@ -2,6 +2,8 @@
 //!
 //! Were each to keep a seat to itself, every key would idle through one call's wait for the next.
 
+use std::sync::Arc;
+
 use tokio::sync::oneshot;
 
 use super::Holding;
@@ -9,26 +11,32 @@ use super::user::Stage;
 use crate::machine::Call;
 use crate::time::Time;
 
+/// A call that sits in a seat of each of its keys, and hears on `reply` when it has them all to itself.
+#[derive(Debug)]
+pub(in crate::machine) struct Candidate {
+    pub(in crate::machine) calls: Vec<Arc<Call>>,
+    pub(in crate::machine) reply: oneshot::Sender<()>,
+}
+
 impl Holding {
-    /// `call` has all its keys, and hears on `reply` when it has this one to itself.
-    pub(in crate::machine) fn step_up(&mut self, call: &Call, reply: oneshot::Sender<()>) {
+    /// Whether a call runs here, or the grace or floor of one lasts.
+    pub(in crate::machine) fn is_in_use(&self, now: Time) -> bool {
+        let mut stages = self.users.iter().map(|user| &user.stage);
+        self.resting.max(self.floor) > now || stages.any(|stage| matches!(stage, Stage::Running))
+    }
+
+    pub(in crate::machine) fn set_stage(&mut self, call: &Call, stage: Stage) {
         if let Some(user) = self.user_mut(call) {
-            user.stage = Stage::Ready(reply);
+            user.stage = stage;
         }
     }
 
-    /// Lets the longest-seated of the ready calls run, if no other does and no grace or floor of one lasts.
-    pub(super) fn start_next(&mut self, now: Time) {
-        let mut stages = self.users.iter().map(|user| &user.stage);
-        if self.resting.max(self.floor) > now || stages.any(|stage| matches!(stage, Stage::Running))
-        {
-            return;
+    /// The longest-seated of the candidates that this seat held up, once it no longer does.
+    pub(in crate::machine) fn next_candidate(&mut self, now: Time) -> Option<Box<Candidate>> {
+        if self.is_in_use(now) {
+            return None;
         }
-        let mut stages = self.users.iter_mut().map(|user| &mut user.stage);
-        if let Some(stage) = stages.find(|stage| matches!(stage, Stage::Ready(_)))
-            && let Stage::Ready(reply) = std::mem::replace(stage, Stage::Running)
-        {
-            _ = reply.send(());
-        }
+        let mut users = self.users.iter_mut();
+        users.find_map(|user| user.stage.take_candidate())
     }
 }

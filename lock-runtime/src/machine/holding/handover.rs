@@ -4,8 +4,8 @@ use super::Holding;
 use super::user::{Stage, User};
 use crate::machine::context::Context;
 use crate::machine::line::Line;
-use crate::machine::queue::Waiter;
-use crate::machine::{Custody, Terms, timing};
+use crate::machine::queue::{Queue, Waiter};
+use crate::machine::{Custody, Role, Terms, timing};
 use crate::protocol::Mode;
 use crate::time::{Millis, Time};
 
@@ -14,21 +14,16 @@ const POOL_SIZE: usize = 256;
 
 impl Holding {
     /// Whether a call on `terms` can sit here now, without asking the store.
-    pub(in crate::machine) fn accepts(
-        &self,
-        terms: &Terms,
-        writer_waits: bool,
-        cx: &Context,
-    ) -> bool {
+    pub(in crate::machine) fn accepts(&self, terms: &Terms, queue: &Queue, cx: &Context) -> bool {
         let has_room = match self.users.first() {
             None => self.resting <= cx.now || terms.pools() && self.mode == Mode::Shared,
             Some(user) => user.terms.sits_with(terms) && self.users.len() < POOL_SIZE,
         };
         let asked_for = self.mode == terms.mode && self.fresh == Some((terms.lease, terms.floor));
-        has_room && (asked_for && self.claimed || self.can_pass_to(terms, writer_waits, cx))
+        has_room && (asked_for && self.claimed || self.can_pass_to(terms, queue, cx))
     }
 
-    fn can_pass_to(&self, terms: &Terms, writer_waits: bool, cx: &Context) -> bool {
+    fn can_pass_to(&self, terms: &Terms, queue: &Queue, cx: &Context) -> bool {
         let lease = terms.lease.span();
         let needed = if self.claimed {
             lease - (lease / 4).min(timing::TRUST * 2 + timing::margin(lease))
@@ -37,10 +32,11 @@ impl Holding {
         } else {
             return false;
         };
-        let turn_goes_on =
-            self.rivals == 0 || cx.now - self.granted < timing::turn(cx.round_trip(), self.rivals);
         // Readers between two writers borrow their seat, which saves two round trips.
-        let borrows = self.mode == Mode::Exclusive && terms.pools() && writer_waits;
+        let borrows = self.mode == Mode::Exclusive
+            && terms.pools()
+            && queue.has_writer()
+            && !self.readers_should_meet(cx);
         // A crash must not leave the key taken for longer than the caller's own lease.
         let too_long = self.claimed && self.users.is_empty() && self.until - cx.now > lease;
         (self.mode == terms.mode || borrows)
@@ -49,7 +45,21 @@ impl Holding {
             && self.floor == Time::ZERO
             && self.until - cx.now >= needed
             && cx.now - self.confirmed <= timing::TRUST
-            && turn_goes_on
+            && self.turn_goes_on(terms, queue, cx)
+    }
+
+    fn turn_goes_on(&self, terms: &Terms, queue: &Queue, cx: &Context) -> bool {
+        // A backlog waits no longer for being served in one go. A baton is slow to pass, as keys follow it.
+        let is_long = self.served as usize <= queue.len() || terms.role == Role::Baton;
+        self.rivals == 0
+            || cx.now - self.granted < timing::turn(is_long, cx.round_trip(), self.rivals)
+    }
+
+    /// Whether readers should let the key go round, and then run beside those of the other processes.
+    /// That takes two more round trips and one for each rival, and spares each rival a body's time.
+    fn readers_should_meet(&self, cx: &Context) -> bool {
+        let body = (cx.now - self.granted) / self.served.max(1);
+        body * self.rivals > cx.round_trip() * (self.rivals + 2)
     }
 
     pub(in crate::machine) fn seat(&mut self, waiter: Waiter, line: &Line, cx: &mut Context) {
@@ -64,13 +74,13 @@ impl Holding {
             lease_ends: lease_starts + terms.lease.span(),
             stops: cx.safe_until(lease_starts, terms.lease),
             lost: false,
-            stage: if terms.gathers {
-                Stage::Gathering
-            } else {
-                Stage::Running
+            stage: match terms.role {
+                Role::Gatherer => Stage::Gathering,
+                Role::Runner | Role::Baton => Stage::Running,
             },
         };
         cx.tell(user.call.clone(), self.status_of(&user, line));
         self.users.push(user);
+        self.served = self.served.saturating_add(1);
     }
 }

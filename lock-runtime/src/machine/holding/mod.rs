@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 use self::amendment::Pending;
 pub(crate) use self::amendment::{Amended, Amendment};
+pub(super) use self::company::Candidate;
+pub(super) use self::user::Stage;
 use self::user::User;
 use super::call::{Call, Status};
 use super::context::Context;
@@ -31,6 +33,8 @@ pub(super) struct Holding {
     /// When the latest confirmation was sent.
     confirmed: Time,
     rivals: u32,
+    /// How many calls have sat here.
+    served: u32,
     /// False while the seat has only the short life of a grant message.
     claimed: bool,
     /// The terms that the grant was asked on, until the calls that waited for it are seated.
@@ -71,6 +75,7 @@ impl Holding {
             granted: cx.now,
             confirmed: sent,
             rivals,
+            served: 0,
             claimed: true,
             fresh: Some((terms.lease, terms.floor)),
             stale: false,

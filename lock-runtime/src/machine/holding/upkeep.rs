@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Holding;
-use super::user::{Stage, User};
+use super::user::User;
 use crate::machine::context::Context;
 use crate::machine::line::Line;
 use crate::machine::{Ending, Status, timing};
@@ -56,9 +56,7 @@ impl Holding {
                 continue;
             }
             user.lost = true;
-            if let Stage::Ready(_) = user.stage {
-                user.stage = Stage::Gathering;
-            }
+            drop(user.stage.take_candidate());
             self.amendments
                 .retain(|pending| pending.call != user.call.id);
             cx.tell(user.call.clone(), Status::Lost { token: line.token });
@@ -102,7 +100,6 @@ impl Holding {
         cx: &mut Context,
     ) -> Time {
         self.fresh = None;
-        self.start_next(cx.now);
         let wakes = [self.resting, self.until, self.granted + timing::LONG_HOLD];
         let wake = wakes.into_iter().filter(|&at| at > cx.now).min();
         let wake = wake.unwrap_or(Time::NEVER);

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
-
+use super::Candidate;
 use crate::machine::{Call, Terms};
 use crate::time::Time;
 
@@ -21,11 +20,22 @@ pub(super) struct User {
 }
 
 #[derive(Debug)]
-pub(super) enum Stage {
+pub(in crate::machine) enum Stage {
     /// It waits for other keys, and so shuts no one out yet.
     Gathering,
-    Ready(oneshot::Sender<()>),
+    /// It has all its keys, and waits for another call to finish with this one.
+    HeldUp(Box<Candidate>),
     Running,
+}
+
+impl Stage {
+    pub(super) fn take_candidate(&mut self) -> Option<Box<Candidate>> {
+        match std::mem::replace(self, Self::Gathering) {
+            Self::HeldUp(candidate) => return Some(candidate),
+            stage => *self = stage,
+        }
+        None
+    }
 }
 
 impl User {

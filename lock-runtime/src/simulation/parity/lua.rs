@@ -166,7 +166,7 @@ impl Lua {
                 .or_insert_with(|| load().unwrap()),
         );
         let encoded = script::encode(batch, &names, false);
-        let stem = script::stem(&names, "");
+        let stem = &names.stem("");
         for arg in encoded.args_iter().skip(2) {
             // That is the one argument that format 1's clients do not send.
             if let Arg::Simple(arg) = arg

@@ -1,4 +1,4 @@
-//! A call that waits for several keys: it takes them in order, then steps up in each shared seat.
+//! A call that waits for several keys: it takes them in order, then steps up in the shared seats.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -8,8 +8,9 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::{Prompt, Stage, Task};
-use crate::machine::{Amendment, Call, Exit, Status, Terms};
+use crate::machine::{Amendment, Call, Entrance, Exit, Role, Status, Terms};
 use crate::simulation::ms;
+use crate::simulation::plan::Job;
 use crate::simulation::referee::{Stake, Tenure};
 use crate::simulation::world::World;
 use crate::time::Time;
@@ -21,21 +22,19 @@ const PATIENCE: Duration = ms(50);
 pub(super) struct Gathering {
     terms: Terms,
     calls: Vec<Arc<Call>>,
-    /// How many of the calls are granted, and how many of those have their key to themselves.
+    /// How many of the calls are granted.
     taken: usize,
-    alone: usize,
     step: Option<oneshot::Receiver<()>>,
     first_taken: Time,
     gives_up: Time,
 }
 
 impl Gathering {
-    pub(super) fn new(terms: Terms) -> Self {
+    fn new(terms: Terms) -> Self {
         Self {
             terms,
             calls: Vec::new(),
             taken: 0,
-            alone: 0,
             step: None,
             first_taken: Time::NEVER,
             gives_up: Time::NEVER,
@@ -48,9 +47,24 @@ impl Gathering {
 }
 
 impl World {
+    pub(super) fn start_gathering(&mut self, task: &Task) -> Gathering {
+        let Job {
+            keys, wait, terms, ..
+        } = &task.job;
+        let mut state = Gathering::new(terms.gathering());
+        if let Some((lull, baton_comes)) = task.job.lull {
+            let lulled = Entrance::Lulled(self.now + lull);
+            state.calls = self.enter(task, &keys[..1], state.terms, *wait, lulled);
+            self.after(baton_comes, self.event_for(task.id, Prompt::Rouse(keys[0])));
+        }
+        state
+    }
+
     pub(super) fn poll_gathering(&mut self, task: &Task, mut state: Gathering) -> Stage {
         let ready = match self.poll_keys(task, &mut state) {
-            Poll::Ready(true) if state.terms.gathers => self.poll_steps(task, &mut state),
+            Poll::Ready(true) if state.terms.role == Role::Gatherer => {
+                self.poll_steps(task, &mut state)
+            }
             taken => taken,
         };
         match ready {
@@ -72,9 +86,13 @@ impl World {
         while let Some(key) = task.job.keys.get(state.taken) {
             if state.calls.len() == state.taken {
                 let wait = task.called + task.job.wait - self.now;
+                let entrance = match state.taken {
+                    0 => Entrance::Queue,
+                    _ => Entrance::Onward,
+                };
                 state
                     .calls
-                    .extend(self.enter(task, &[key], state.terms, wait));
+                    .extend(self.enter(task, &[key], state.terms, wait, entrance));
             }
             let call = &state.calls[state.taken];
             let Status::Held { token, .. } = std::task::ready!(self.poll_grant(task, call)) else {
@@ -101,16 +119,10 @@ impl World {
                 self.refresh(task, state);
             }
         }
-        while let Some(call) = state.calls.get(state.alone) {
-            let step_up = || self.apply(task.process, |table| table.step_up(call));
-            let step = Pin::new(state.step.get_or_insert_with(step_up));
-            if std::task::ready!(step.poll(&mut Context::from_waker(&task.waker))).is_err() {
-                return Poll::Ready(false);
-            }
-            state.step = None;
-            state.alone += 1;
-        }
-        Poll::Ready(true)
+        let step_up = || self.apply(task.process, |table| table.step_up(state.calls.clone()));
+        let step = Pin::new(state.step.get_or_insert_with(step_up));
+        step.poll(&mut Context::from_waker(&task.waker))
+            .map(|alone| alone.is_ok())
     }
 
     /// Starts the leases again. Safety must not depend on awaiting that, so this does not.

@@ -18,8 +18,7 @@ use super::plan::{Job, Shape};
 use super::referee::Stake;
 use super::waits::Wait;
 use super::world::{Event, Local, World};
-use crate::machine::{Call, Ending, Exit, Status, Terms};
-use crate::protocol::Approach;
+use crate::machine::{Call, Ending, Entrance, Exit, Status, Terms};
 use crate::time::Time;
 
 #[derive(Debug)]
@@ -48,6 +47,8 @@ pub(super) enum Prompt {
     Poll,
     /// Drops the call that was made at this time, if it is still going.
     Cancel(Time),
+    /// The baton has come for a call on this key.
+    Rouse(&'static str),
 }
 
 /// The tasks that have been woken.
@@ -83,8 +84,12 @@ impl World {
     }
 
     pub(super) fn prompt(&mut self, id: usize, prompt: Prompt) {
-        if let Prompt::Call = prompt {
-            return self.call(id);
+        match prompt {
+            Prompt::Call => return self.call(id),
+            Prompt::Rouse(key) => {
+                return self.apply(id / self.plan.tasks_each, |table| table.rouse(key));
+            }
+            Prompt::Poll | Prompt::Cancel(_) => {}
         }
         let Some(mut task) = self.tasks.remove(&id) else {
             return;
@@ -127,8 +132,8 @@ impl World {
             self.after(delay, self.event_for(id, Prompt::Cancel(self.now)));
         }
         task.stage = match job.shape {
-            Shape::InOrder => Stage::Gathering(Gathering::new(job.terms.gathering())),
-            _ => Stage::Waiting(self.enter(&task, &job.keys, job.terms, job.wait)),
+            Shape::InOrder => Stage::Gathering(self.start_gathering(&task)),
+            _ => Stage::Waiting(self.enter(&task, &job.keys, job.terms, job.wait, Entrance::Queue)),
         };
         self.after(Duration::ZERO, self.event_for(id, Prompt::Poll));
         self.tasks.insert(id, task);
@@ -140,12 +145,13 @@ impl World {
         keys: &[&str],
         terms: Terms,
         wait: Duration,
+        entrance: Entrance,
     ) -> Vec<Arc<Call>> {
         let picks = task.job.shape == Shape::Pick;
         let calls: Vec<_> = self.apply(task.process, |table| {
             let enter = |(at, key): (usize, &&str)| {
-                let pick = picks.then_some(Approach::Pick { leads: at == 0 });
-                table.enter(key, terms, wait, pick)
+                let pick = picks.then_some(Entrance::Pick { leads: at == 0 });
+                table.enter(key, terms, wait, pick.unwrap_or(entrance))
             };
             keys.iter().enumerate().map(enter).collect()
         });
@@ -154,6 +160,7 @@ impl World {
                 process: task.process,
                 call: call.clone(),
                 arrived: self.now,
+                entrance,
                 deadline: self.now + wait,
                 answered: self.now,
                 queues: !picks,

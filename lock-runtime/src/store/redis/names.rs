@@ -53,13 +53,18 @@ impl Names {
         self.beside(key, "scratch", "")
     }
 
-    fn beside(&self, key: &str, kind: &str, name: &str) -> String {
+    /// What the names of the side keys in `key`'s slot start with.
+    pub(super) fn stem(&self, key: &str) -> String {
         if self.cluster {
             let tag = TAGS[&self.slot(key)];
-            format!("{}{RESERVED}{{{tag}}}{kind}{name}", self.prefix)
+            format!("{}{RESERVED}{{{tag}}}", self.prefix)
         } else {
-            [&self.prefix, RESERVED, kind, name].concat()
+            [&self.prefix, RESERVED].concat()
         }
+    }
+
+    fn beside(&self, key: &str, kind: &str, name: &str) -> String {
+        self.stem(key) + kind + name
     }
 
     /// Whether side keys land in their lock's slot, which a stray brace in the prefix prevents.

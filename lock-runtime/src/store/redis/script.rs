@@ -65,7 +65,7 @@ pub(super) fn encode(requests: &[Request], names: &Names, with_source: bool) -> 
     cmd.arg(if reads_mark { side_key } else { 0 })
         .arg(u8::from(names.cluster))
         .arg(Vec::from_iter(letters.chain(mark.map(|_| b'M'))))
-        .arg(stem(names, &requests[0].key));
+        .arg(names.stem(&requests[0].key));
     for request in requests {
         encode_request(&mut cmd, request, names, &mut side_key);
     }
@@ -73,13 +73,6 @@ pub(super) fn encode(requests: &[Request], names: &Names, with_source: bool) -> 
         cmd.arg("").arg("").arg(below);
     }
     cmd
-}
-
-/// What the names of the side keys in `key`'s slot start with.
-pub(super) fn stem(names: &Names, key: &str) -> String {
-    let mut name = names.scratch(key);
-    name.truncate(name.len() - "scratch".len());
-    name
 }
 
 fn letter(op: Op) -> u8 {

@@ -1,5 +1,7 @@
 //! All of one client's keys, with their timers and the messages that they need.
 
+mod step_up;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +11,11 @@ use tokio::sync::oneshot;
 use super::call::Call;
 use super::context::{Context, Effects, Settings};
 use super::holding::{Amended, Amendment, Exit};
-use super::key::{Ears, Key};
+use super::key::{Ears, Entrance, Key};
 use super::queue::Waiter;
 use super::terms::Terms;
-use crate::protocol::{Approach, Message, Outcome, Request, Token};
+use crate::protocol::{Message, Outcome, Request, Token};
+use crate::sparse;
 use crate::time::Time;
 
 #[derive(Debug)]
@@ -67,7 +70,7 @@ impl Table {
         name: &str,
         terms: Terms,
         wait: Duration,
-        pick: Option<Approach>,
+        entrance: Entrance,
     ) -> Arc<Call> {
         let number = self.cx.next_number();
         let name = match self.keys.get_key_value(name) {
@@ -91,7 +94,7 @@ impl Table {
             arrived: self.cx.now,
             deadline: self.cx.now + wait,
         };
-        self.update(&call.key, |key, cx| key.enter(waiter, pick, cx));
+        self.update(&call.key, |key, cx| key.enter(waiter, entrance, cx));
         call
     }
 
@@ -114,15 +117,9 @@ impl Table {
         amended
     }
 
-    /// Answers once a call that gathers has the key to itself. A dropped sender means that the hold is over.
-    pub(crate) fn step_up(&mut self, call: &Call) -> oneshot::Receiver<()> {
-        let (reply, alone) = oneshot::channel();
-        self.update(&call.key, |key, cx| {
-            if let Some((holding, _)) = key.seat_of(call, cx.now) {
-                holding.step_up(call, reply);
-            }
-        });
-        alone
+    /// Ends the key's lull.
+    pub(crate) fn rouse(&mut self, name: &str) {
+        self.update(name, |key, _| key.rouse());
     }
 
     pub(crate) fn receive(&mut self, request: &Request, outcome: Outcome) {
@@ -233,11 +230,14 @@ impl Table {
         }
         row.ears = ears;
 
+        let mut next = row.key.next_candidate(cx.now);
+        while let Some(candidate) = next {
+            self.consider(candidate);
+            next = self.next_candidate(name);
+        }
         if idle {
             self.keys.remove(name);
-            if self.keys.capacity() > 1024 + self.keys.len() * 8 {
-                self.keys.shrink_to(self.keys.len() * 2);
-            }
+            sparse::shrink(&mut self.keys);
         }
     }
 }

@@ -1,0 +1,99 @@
+//! `lock_all` calls that meet on a key, and so wait for a baton.
+
+use lock_testkit::redis::FromRedisValue;
+
+use crate::support::*;
+
+const BATON: &str = "~lock_runtime:baton:a";
+
+impl Fixture {
+    /// Stands for a process that has the baton and never passes it on.
+    fn jam_baton(&self) {
+        self.on_baton::<()>("HSET", &["stranger/1", "h 1 0 1 0 0 0"]);
+        self.on_baton::<()>("EXPIRE", &["3600"]);
+    }
+
+    fn on_baton<T: FromRedisValue>(&self, command: &str, arguments: &[&str]) -> T {
+        self.redis(command, BATON, arguments)
+    }
+}
+
+#[apply(every_redis!)]
+async fn calls_that_meet_queue_for_one_baton_and_leave_none_behind(t: Fixture) {
+    t.jam_baton();
+    let gate = t.rival_takes("a").await;
+    let mut calls = Vec::new();
+    for keys in [["a", "b"], ["a", "c"], ["c", "d"], ["a", "e"]] {
+        calls.push(start(t.client.lock_all(keys).wait(LONG).run(nothing)).await);
+    }
+    until("they queue", async || t.on_baton::<u32>("HLEN", &[]) == 2).await;
+
+    t.on_baton::<()>("DEL", &[]);
+    gate.release().await.unwrap();
+    for call in calls {
+        call.await.unwrap();
+    }
+    until("it is gone", async || !t.on_baton::<bool>("EXISTS", &[])).await;
+}
+
+#[apply(every_redis!)]
+async fn a_baton_that_never_comes_stops_no_call_and_keeps_their_order(t: Fixture) {
+    t.jam_baton();
+    for last in [&["a"][..], &["a", "b"]] {
+        let journal = Journal::default();
+        let gate = t.client.lock("a").acquire().await.unwrap();
+        let mut calls = Vec::new();
+        for (number, keys) in [&["a", "b"], &["a", "b"], last].into_iter().enumerate() {
+            let journal = journal.clone();
+            let call = t.client.lock_all(keys).wait(LONG);
+            calls.push(start(call.run(async move |_| journal.note(number))).await);
+        }
+        gate.release().await.unwrap();
+        for call in calls {
+            call.await.unwrap();
+        }
+        assert_eq!(journal.events(), ["0", "1", "2"]);
+    }
+}
+
+#[apply(every_redis!)]
+async fn free_keys_need_no_baton(t: Fixture) {
+    t.jam_baton();
+    let _gate = t.client.lock("a").acquire().await.unwrap();
+    let lock = |keys: [&str; 2]| t.client.lock_all(keys).wait(LONG);
+    let _waiting = [
+        start(lock(["a", "b"]).run(nothing)).await,
+        start(lock(["a", "b"]).run(nothing)).await,
+    ];
+    // It asks for both at once, so the later key is taken even if the call is polled no more.
+    let mut free = Box::pin(lock(["b", "c"]).run(nothing));
+    let _ = futures_util::poll!(&mut free);
+    t.until_taken("c").await;
+    free.await.unwrap();
+}
+
+#[apply(every_store!)]
+async fn a_baton_is_not_listed(t: Fixture) {
+    let _gate = t.rival_takes("a").await;
+    let lock = || t.client.lock_all(["a", "b"]).wait(LONG).run(nothing);
+    let _waiting = [start(lock()).await, start(lock()).await];
+    assert_eq!(t.held_keys().await, ["a"]);
+}
+
+#[apply(memory!)]
+async fn a_call_whose_keys_are_idle_passes_one_that_cannot_run_yet(t: Fixture) {
+    let journal = Journal::default();
+    let mut calls = Vec::new();
+    for keys in [["a", "z"], ["b", "z"], ["b", "c"]] {
+        let journal = journal.clone();
+        let call = t.client.lock_all(keys).run(async move |_| {
+            journal.note(keys.concat());
+            sleep(ms(10)).await;
+        });
+        calls.push(start(call).await);
+    }
+    for call in calls {
+        call.await.unwrap();
+    }
+    assert_eq!(journal.events(), ["az", "bc", "bz"]);
+}
