@@ -10,6 +10,7 @@ use super::line::Line;
 use super::lull::Lull;
 use super::queue::{Queue, Waiter};
 use super::seat::{Lesson, Phase, Seat};
+use super::shelf::Shelf;
 use super::timing;
 use crate::protocol::{Approach, Cause, News, Op, Outcome, Replicas, Request};
 use crate::time::Time;
@@ -19,8 +20,9 @@ pub(super) struct Key {
     pub(super) name: Arc<str>,
     pub(super) queue: Queue,
     pub(super) lull: Lull,
-    /// In order of token.
+    /// Those that are not on the shelf, in order of token.
     pub(super) seats: Vec<Seat>,
+    pub(super) shelf: Shelf,
     /// Since when the store has owed an answer.
     pub(super) silent_since: Option<Time>,
     pub(super) last_failure: Option<Cause>,
@@ -57,6 +59,7 @@ impl Key {
             queue: Queue::default(),
             lull: Lull::default(),
             seats: Vec::with_capacity(1),
+            shelf: Shelf::default(),
             silent_since: None,
             last_failure: None,
             stand_back: Time::ZERO,
@@ -193,23 +196,39 @@ impl Key {
     }
 
     fn touch(&mut self, token: u64) -> Option<&mut Seat> {
-        let at = self
+        let place = self
             .seats
-            .binary_search_by_key(&token, |seat| seat.line.token)
-            .ok()?;
+            .binary_search_by_key(&token, |seat| seat.line.token);
+        let (Ok(at) | Err(at)) = place;
+        if place.is_err() {
+            self.seats.insert(at, self.shelf.take(token)?);
+        }
         let seat = &mut self.seats[at];
         seat.due = Time::ZERO;
         Some(seat)
     }
 
+    /// Takes down the seats that need attention by `time`.
+    pub(super) fn unshelve(&mut self, time: Time) {
+        if !self.shelf.is_empty() {
+            self.seats
+                .extend(std::iter::from_fn(|| self.shelf.take_due(time)));
+            self.seats.sort_by_key(|seat| seat.line.token);
+        }
+    }
+
     pub(super) fn touch_all(&mut self) {
+        self.unshelve(Time::NEVER);
         for seat in &mut self.seats {
             seat.due = Time::ZERO;
         }
     }
 
     pub(super) fn ears(&self, now: Time) -> Ears {
-        let mut ears = Ears::default();
+        let mut ears = Ears {
+            own: self.shelf.holders() > 0,
+            foreign: false,
+        };
         for seat in &self.seats {
             match &seat.phase {
                 Phase::Asking(Asking {
@@ -232,20 +251,28 @@ impl Key {
     }
 
     pub(super) fn is_idle(&self, now: Time) -> bool {
-        self.seats.is_empty() && !self.has_waiters() && self.stand_back <= now
+        self.seats.is_empty()
+            && self.shelf.is_empty()
+            && !self.has_waiters()
+            && self.stand_back <= now
     }
 
     pub(super) fn is_wanted(&self) -> bool {
         let mut phases = self.seats.iter().map(|seat| &seat.phase);
-        self.has_waiters() || phases.any(|phase| matches!(phase, Phase::Holding(_)))
+        self.has_waiters()
+            || self.shelf.holders() > 0
+            || phases.any(|phase| matches!(phase, Phase::Holding(_)))
     }
 
     /// Whether the store may have an entry that no call wants any more.
     pub(super) fn has_loose_ends(&self) -> bool {
-        self.seats.iter().any(|seat| match &seat.phase {
-            Phase::Asking(asking) => asking.pick.is_none() && self.queue.head().is_none(),
-            Phase::Holding(holding) => holding.is_vacant(Time::NEVER),
-            Phase::Leaving(_) | Phase::Closed => true,
-        })
+        self.seats
+            .iter()
+            .chain(self.shelf.iter())
+            .any(|seat| match &seat.phase {
+                Phase::Asking(asking) => asking.pick.is_none() && self.queue.head().is_none(),
+                Phase::Holding(holding) => holding.is_vacant(Time::NEVER),
+                Phase::Leaving(_) | Phase::Closed => true,
+            })
     }
 }

@@ -95,6 +95,10 @@ impl Line {
         self.may_have_run = false;
     }
 
+    pub(super) fn awaits_answer(&self) -> bool {
+        self.in_flight || self.failures > 0
+    }
+
     pub(super) fn in_doubt(&self) -> bool {
         self.at_large > 0 || self.disordered
     }

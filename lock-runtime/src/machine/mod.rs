@@ -18,6 +18,7 @@ mod lull;
 mod queue;
 mod seat;
 mod settle;
+mod shelf;
 mod table;
 mod terms;
 mod timing;

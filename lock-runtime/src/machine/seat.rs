@@ -15,7 +15,7 @@ use crate::time::{Millis, Time};
 pub(super) struct Seat {
     pub(super) line: Line,
     pub(super) phase: Phase,
-    /// A held seat needs no attention before this.
+    /// A seat that is held or leaving needs no attention before this.
     pub(super) due: Time,
 }
 

@@ -7,7 +7,9 @@ use super::call::{Refusal, Status};
 use super::context::Context;
 use super::holding::Holding;
 use super::key::Key;
+use super::line::Line;
 use super::seat::{Phase, Seat};
+use super::shelf::Shelf;
 use super::terms::Terms;
 use crate::protocol::{Approach, Cause, Courtesy, Mode, Trouble};
 use crate::time::Time;
@@ -15,9 +17,13 @@ use crate::time::Time;
 /// The most seats that wait in the store at once for one key.
 const ASKING_SEATS: usize = 64;
 
+/// A key with no more seats than this shelves none. An exclusive lock has one leaving and one asking.
+const FEW_SEATS: usize = 2;
+
 impl Key {
     /// Returns when the key next needs settling if nothing else happens.
     pub(super) fn settle(&mut self, cx: &mut Context) -> Time {
+        self.unshelve(cx.now);
         self.lull.expire(cx.now, &mut self.queue);
         self.queue.expire(cx.now, cx.settings.timeout);
         self.take_offers(cx);
@@ -28,10 +34,12 @@ impl Key {
         let seats_due = self.drive_seats(wanted, cx);
         self.seats
             .retain(|seat| !matches!(seat.phase, Phase::Closed));
+        self.shelve(cx.now);
 
         let mut lines = self.seats.iter().map(|seat| &seat.line);
         // A lull may be down to silence, which must not get a second timeout.
-        let owed = !self.lull.is_empty() || lines.any(|line| line.in_flight || line.failures > 0);
+        let only_lulled = self.seats.is_empty() && self.shelf.is_empty() && !self.lull.is_empty();
+        let owed = only_lulled || self.shelf.awaits_answer() || lines.any(Line::awaits_answer);
         self.silent_since = owed.then(|| self.silent_since.unwrap_or(cx.now));
         let stand_back = if self.stand_back > cx.now {
             self.stand_back
@@ -44,6 +52,15 @@ impl Key {
             .min(self.gives_up(cx))
             .min(self.queue.next_deadline())
             .min(self.lull.next_end())
+            .min(self.shelf.next_due())
+    }
+
+    fn shelve(&mut self, now: Time) {
+        if self.seats.len() > FEW_SEATS {
+            for seat in self.seats.extract_if(.., |seat| Shelf::takes(seat, now)) {
+                self.shelf.put(seat, now);
+            }
+        }
     }
 
     /// Turns grant messages into holds where the head of the queue may start on one.
@@ -118,12 +135,15 @@ impl Key {
     /// How many calls hold the key here, and whether exclusively.
     fn local_holders(&self, now: Time) -> (usize, bool) {
         let live = self.seats.iter().filter_map(|seat| seat.live(now));
-        live.fold((0, false), |(holders, exclusive), holding| {
-            (
-                holders + holding.weight(),
-                exclusive || holding.mode == Mode::Exclusive,
-            )
-        })
+        live.fold(
+            (self.shelf.holders(), false),
+            |(holders, exclusive), holding| {
+                (
+                    holders + holding.weight(),
+                    exclusive || holding.mode == Mode::Exclusive,
+                )
+            },
+        )
     }
 
     /// From when this process's own holders are reason enough to refuse a call in `mode`.
@@ -133,7 +153,7 @@ impl Key {
             return Time::NEVER;
         }
         let live = self.seats.iter().filter_map(|seat| seat.live(now));
-        live.map(Holding::taken_up).max().unwrap_or(Time::NEVER)
+        live.map(Holding::taken_up).max().unwrap_or(Time::ZERO)
     }
 
     /// Opens as many seats as the front of the queue can use. Returns their terms and number.
@@ -162,12 +182,13 @@ impl Key {
     fn drive_seats(&mut self, mut wanted: Option<(Terms, usize)>, cx: &mut Context) -> Time {
         let timeout = cx.settings.timeout;
         let silence = || silence(&self.last_failure, timeout);
-        let awaited = self.queue.head().is_some() || self.seats.len() > 1;
+        let awaited = self.queue.head().is_some() || self.seats.len() > 1 || !self.shelf.is_empty();
         let urgent = self.queue.first_overdue().is_some();
         let mut behind_own_release = false;
         let mut due = Time::NEVER;
         for seat in &mut self.seats {
             if let Phase::Asking(asking) = &mut seat.phase {
+                behind_own_release |= self.shelf.releases_before(seat.line.token);
                 due = due.min(asking.judge_pick(silence, cx));
                 let approach = match (&asking.pick, &mut wanted) {
                     (Some(pick), _) => Some(pick.1),
@@ -219,6 +240,7 @@ impl Key {
                     match leaving.drive(&self.name, &mut seat.line, awaited, silence, cx) {
                         Some(next) => {
                             behind_own_release |= !leaving.answered;
+                            seat.due = next;
                             due = due.min(next);
                         }
                         None => seat.phase = Phase::Closed,

@@ -23,6 +23,15 @@ impl Holding {
         has_room && (asked_for && self.claimed || self.can_pass_to(terms, queue, cx))
     }
 
+    /// Whether this is one holder among many, whose seat no call can join.
+    pub(in crate::machine) fn is_full(&self, now: Time) -> bool {
+        match (self.mode, self.users.first()) {
+            (Mode::Exclusive, _) | (Mode::Shared, None) => false,
+            (_, Some(user)) => !user.terms.pools(),
+            (Mode::Permits(_), None) => self.resting > now,
+        }
+    }
+
     fn can_pass_to(&self, terms: &Terms, queue: &Queue, cx: &Context) -> bool {
         let lease = terms.lease.span();
         let needed = if self.claimed {
