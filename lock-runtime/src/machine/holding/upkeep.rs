@@ -150,7 +150,14 @@ impl Holding {
             .max()
             .unwrap_or_default();
         let grace = self.resting - cx.now;
-        let ttl = Millis::rounded_up(need.max(floor).max(grace)).max(Millis(1));
+        let need = need.max(floor).max(grace);
+        // A reader that has left may yet go by the release, which must not find the entry expired.
+        let farewell = self
+            .departures
+            .last()
+            .map_or(Time::ZERO, |last| last.gives_up(cx).min(self.until))
+            - cx.now;
+        let ttl = Millis::rounded_up(need.max(farewell)).max(Millis(1));
         let borrower = self
             .users
             .first()
@@ -161,6 +168,7 @@ impl Holding {
         if borrower.is_some() && !self.stale {
             self.mode = Mode::Shared;
         }
+        self.stale |= farewell > need;
         self.nudged = false;
         let keep = Op::Keep {
             ttl,
