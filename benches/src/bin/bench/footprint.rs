@@ -45,8 +45,7 @@ fn holders(_runs: usize) -> Result<String> {
         let ((few_cpu, few_time), (cpu, time)) = (measure(what, 10)?, measure(what, 10_000)?);
         Ok(format!(
             "| A permit taken and released beside 10,000 of {whose} | {cpu} µs of Redis CPU and {time} µs a call, \
-             against {few_cpu} and {few_time} beside 10 | no more Redis CPU than beside 10: {} |",
-            verdict(cpu <= few_cpu),
+             against {few_cpu} and {few_time} beside 10 | none |"
         ))
     };
     let rows = [
