@@ -18,9 +18,6 @@ use crate::clock::Time;
 /// It divides a page, so no write is left half done.
 const SLOT: usize = 128;
 
-/// The number of permits of [`Family::Pool`].
-pub const PERMITS: u32 = 3;
-
 /// A worker's number. One that replaces a killed worker gets a new one.
 pub type WorkerId = usize;
 
@@ -66,8 +63,20 @@ pub enum Kind {
     Read,
     Write,
     Permit,
+    /// One of so many permits that Redis keeps an index of their holders.
+    Crowd,
     Guard,
     Ticket,
+}
+
+impl Kind {
+    pub fn permits(self) -> Option<u32> {
+        match self {
+            Self::Permit => Some(3),
+            Self::Crowd => Some(24),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -109,6 +118,7 @@ pub enum Family {
     Account,
     Table,
     Pool,
+    Hall,
 }
 
 impl fmt::Display for Key {

@@ -62,6 +62,10 @@ fn locks_hold_under_faults() {
             outcomes.any(|outcome| outcome == Outcome::Done),
             "no call succeeded on {layout:?}"
         );
+        assert!(
+            report.findings.indexed > 0,
+            "no key had an index on {layout:?}"
+        );
     }
     for kind in Kind::all() {
         let mut calls = reports.iter().flat_map(|report| &report.history.calls);

@@ -30,6 +30,12 @@ impl Display for Summary<'_> {
                 .iter()
                 .filter_map(|call| call.body.and(Some(call.kind)))
         })?;
+        let indexed = self.0.iter().map(|report| report.findings.indexed);
+        write_row(
+            f,
+            "permits beside 16 or more",
+            indexed.clone().chain([indexed.sum()]),
+        )?;
         self.write_section(f, "fence numbers", [], |report| {
             report
                 .history

@@ -3,7 +3,10 @@
 use super::history::Hold;
 use super::{Excuse, Findings, History, Rule};
 use crate::clock::{Span, Time};
-use crate::journal::{Kind, PERMITS};
+use crate::journal::Kind;
+
+/// Redis keeps an index of a key with more holders than this.
+const UNINDEXED: usize = 16;
 
 /// `holds` are one key's, in order of their starts.
 pub fn check(holds: &[Hold], history: &History, findings: &mut Findings) {
@@ -12,6 +15,8 @@ pub fn check(holds: &[Hold], history: &History, findings: &mut Findings) {
         let time = newcomer.body.start;
         running.retain(|hold| hold.body.end > time);
         running.push(newcomer);
+        findings.indexed +=
+            usize::from(newcomer.call.kind == Kind::Crowd && running.len() > UNINDEXED);
         if breach(&running).is_none() {
             continue;
         }
@@ -35,11 +40,12 @@ pub fn check(holds: &[Hold], history: &History, findings: &mut Findings) {
 }
 
 fn breach(together: &[Hold]) -> Option<Rule> {
-    let all_are = |kind| together.iter().all(|hold| hold.call.kind == kind);
-    if together.len() <= 1 || all_are(Kind::Read) {
+    let kind = together.first()?.call.kind;
+    let alike = together.iter().all(|hold| hold.call.kind == kind);
+    if together.len() == 1 || alike && kind == Kind::Read {
         None
-    } else if all_are(Kind::Permit) {
-        (together.len() > PERMITS as usize).then_some(Rule::CapPassed)
+    } else if alike && let Some(permits) = kind.permits() {
+        (together.len() > permits as usize).then_some(Rule::CapPassed)
     } else {
         Some(Rule::Overlap)
     }

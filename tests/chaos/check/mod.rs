@@ -64,6 +64,8 @@ pub struct Findings {
     pub excused: Vec<Excuse>,
     /// The longest that an unbounded wait lasted, as [`LONGEST_WAIT`] counts it.
     pub longest_wait: Duration,
+    /// How many bodies started beside so many permits that their key had an index.
+    pub indexed: usize,
 }
 
 impl Findings {

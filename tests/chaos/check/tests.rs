@@ -92,6 +92,9 @@ fn readers_and_permits_share_only_as_far_as_they_may() {
     assert_eq!(together(&[Kind::Read, Kind::Write]), broke(Rule::Overlap));
     assert_eq!(together(&[Kind::Permit; 3]), clean());
     assert_eq!(together(&[Kind::Permit; 4]), broke(Rule::CapPassed));
+    assert_eq!(together(&[Kind::Crowd; 24]), clean());
+    assert_eq!(together(&[Kind::Crowd; 25]), broke(Rule::CapPassed));
+    assert_eq!(together(&[Kind::Crowd, Kind::Write]), broke(Rule::Overlap));
 }
 
 #[test]

@@ -52,6 +52,9 @@ impl ServerFault {
             Family::Account,
             Family::Table,
             Family::Pool,
+            // Twice, as its index gives a slot move the most to get wrong.
+            Family::Hall,
+            Family::Hall,
         ];
         let key = format!("{PREFIX}{}", busy[rng.usize(..busy.len())].any_key(rng));
         let span = Span::of(|| self.strike(site, &key, rng));

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::Caller;
 use super::plan::{Errand, Plan, Work};
 use crate::clock::{Time, ms, now};
-use crate::journal::{Body, Call, Entry, Fence, Kind, Outcome, PERMITS};
+use crate::journal::{Body, Call, Entry, Fence, Kind, Outcome};
 
 const LONGEST_TICK: Duration = ms(20);
 
@@ -96,8 +96,10 @@ impl Attempt<'_> {
             Kind::First => client.lock_first(keys),
             Kind::Renew => client.lock(keys[0]).renew(),
             Kind::Read => client.lock(keys[0]).shared(),
-            Kind::Permit => client.lock(keys[0]).permits(PERMITS),
-            _ => client.lock(keys[0]),
+            _ => match kind.permits() {
+                Some(permits) => client.lock(keys[0]).permits(permits),
+                None => client.lock(keys[0]),
+            },
         };
         lock.wait(wait.unwrap_or(Duration::MAX)).lease(*lease)
     }

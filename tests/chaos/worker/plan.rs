@@ -12,7 +12,7 @@ use crate::journal::{Family, Key, Kind};
 const CROWD: usize = if cfg!(debug_assertions) { 1 } else { 4 };
 
 /// How many tasks of a worker make each kind of call.
-const TASKS: [(Kind, usize); 14] = [
+const TASKS: [(Kind, usize); 15] = [
     (Kind::Hot, 4 * CROWD),
     (Kind::Patient, 1),
     (Kind::Spread, 6 * CROWD),
@@ -25,6 +25,7 @@ const TASKS: [(Kind, usize); 14] = [
     (Kind::Read, 3 * CROWD),
     (Kind::Write, 1),
     (Kind::Permit, 3),
+    (Kind::Crowd, 9),
     (Kind::Guard, 1),
     (Kind::Ticket, 1),
 ];
@@ -53,6 +54,7 @@ impl Kind {
             Self::Several | Self::First => (Family::Account, rng.usize(1..=3)),
             Self::Read | Self::Write => (Family::Table, 1),
             Self::Permit => (Family::Pool, 1),
+            Self::Crowd => (Family::Hall, 1),
         };
         let mut keys = Vec::from_iter((0..count).map(|_| family.any_key(rng)));
         keys.sort();
@@ -65,7 +67,7 @@ impl Kind {
 impl Family {
     pub fn any_key(self, rng: &mut Rng) -> Key {
         let size = match self {
-            Self::Table | Self::Pool => 1,
+            Self::Table | Self::Pool | Self::Hall => 1,
             Self::Hot => 2,
             Self::Job => 4,
             Self::Account => 10,
@@ -131,14 +133,17 @@ impl Plan {
             (Kind::Renew, _) => Work::Tick(ms(rng.u64(..700))),
             (Kind::Overrun, _) => Work::Tick(lease * 10),
             (Kind::Long, _) => Work::Tick(ms(rng.u64(..6000))),
+            (Kind::Crowd, _) => Work::Tick(ms(rng.u64(100..600))),
             (_, 0) => Work::Block(ms(1)),
             (Kind::Permit, _) | (_, 1..3) => Work::Tick(ms(rng.u64(1..4))),
             _ => Work::Yield,
         };
         // A ticket that is dropped is meant to keep its lock.
         let is_cancelled = kind != Kind::Ticket && rng.u8(..20) == 0;
+        // A rare writer empties the index, so that it is built anew.
+        let clears_hall = kind == Kind::Crowd && rng.u16(..400) == 0;
         Self {
-            kind,
+            kind: if clears_hall { Kind::Write } else { kind },
             keys: kind.keys(rng),
             wait,
             lease,
