@@ -249,6 +249,42 @@ async fn a_crowd_that_is_deleted_leaves_no_holder_behind(t: Fixture) {
     t.assert_all_free().await;
 }
 
+#[apply(single_server!)]
+async fn a_crowds_pages_do_not_keep_the_leases_that_it_gave_up(t: Fixture) {
+    let permits = (0..CROWD).map(|_| permit(&t.client).lease(MINUTE * 60));
+    let permits = permits.map(|permit| permit.hold_at_least(MINUTE).acquire());
+    for guard in try_join_all(permits).await.unwrap() {
+        guard.release().await.unwrap();
+    }
+
+    let server = t.store.primary_of("");
+    let pages = server.keys(&format!("{}~*index:*", t.prefix));
+    let ttls = pages.iter().map(|page| server.query(&["PTTL", page]));
+    let longest = ttls.map(ms).max().unwrap();
+    assert!(longest < MINUTE * 2, "a page has {longest:?} to live");
+}
+
+#[tokio::test]
+async fn a_crowd_is_one_lock_to_a_shorter_prefix() {
+    let server = Server::start();
+    let connect = async |prefix| Client::connect(config(&server.url(), prefix)).await;
+    let (inner, outer) = (connect("LOCK:app:").await, connect("LOCK:").await);
+    let (inner, outer) = (inner.unwrap(), outer.unwrap());
+    let mut guards = take_every_permit(&inner).await;
+    let listed = outer.list().await.unwrap();
+    assert_eq!(
+        Vec::from_iter(listed.iter().map(|lock| &lock.key)),
+        ["app:k"]
+    );
+
+    // Each prefix has its own index of the key, which the other's writes must put out of use.
+    let same_permit = || outer.lock("app:k").permits(CROWD).wait(NO_WAIT);
+    assert_busy(same_permit().acquire().await, "app:k");
+    guards.pop().unwrap().release().await.unwrap();
+    let _last = same_permit().acquire().await.unwrap();
+    assert_no_permit_is_left(&inner).await;
+}
+
 #[tokio::test]
 async fn a_crowd_is_served_with_the_smallest_acl_and_no_memory() {
     let mut manual = include_str!("../../docs/servers.md").lines();

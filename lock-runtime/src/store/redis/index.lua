@@ -6,6 +6,8 @@
 -- of a token's SHA-1 to the sum of a page below. The digits that lead to a page are its path.
 
 local PAGE_SIZE, PAGE_MISSING = 16, 'a page of the index is missing'
+-- How long a page outlasts its own holders. Any request in that time sweeps it, and a later one rebuilds the index.
+local PAGE_GRACE = 10000
 
 -- An empty index. Its functions are made here so that other locks do not pay for them.
 local function new_index(key)
@@ -123,9 +125,12 @@ local function new_index(key)
     if holders[1] then index.sum = insert('', slots) end
   end
 
-  function index.write(waiters, ttl)
+  function index.write(waiters, time)
     for path, page in pairs(pages) do
-      if next(page) then call('SET', name(path), cmsgpack.pack(page, path == '' and waiters), 'PX', ttl) end
+      if next(page) then
+        local ttl = string.format('%.0f', sum_up(path)[LAST] - time + PAGE_GRACE)
+        call('SET', name(path), cmsgpack.pack(page, path == '' and waiters), 'PX', ttl)
+      end
     end
   end
 

@@ -138,6 +138,8 @@ end
 local function inspect(key)
   local lock = read(key, false)
   if not lock.foreign and #lock.holders == 0 then return GONE end
+  -- A page or another side key of a longer prefix.
+  if lock.foreign and not lock.foreign[1] and string.find(key, '~lock_runtime:', 1, true) then return GONE end
   local _, _, last = tally(lock)
   local found = { 'found', time_left(lock.foreign and lock.ends or math.floor(last)), #lock.waiters }
   local function add(token, shared)

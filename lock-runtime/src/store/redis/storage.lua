@@ -6,7 +6,7 @@
 -- then writes, format 1's script included, removes it. With an index, `lock.holders` has only those
 -- that this batch has taken out of it or granted.
 
-local QUEUE_LIFE, INDEX_GRACE = 200, 1000
+local QUEUE_LIFE = 200
 local now, now_micros
 local locks = {}
 
@@ -164,9 +164,7 @@ local function save_index(lock)
   if not shelve(lock) then return end
   -- An old seal must not vouch for pages that are half written.
   if lock.dropped[1] then save(lock) end
-  -- Renewals can carry the key past a page's end. By then each holder has made a request since the
-  -- page was written, and those pay for the new index.
-  lock.index.write(lock.waiters, string.format('%.0f', select(3, tally(lock)) - now + INDEX_GRACE))
+  lock.index.write(lock.waiters, now)
   local seal = { token = stem .. 'seal', state = 'w', seq = 0, limit = 0, count = 0, floor = 0, place = 0, ends = 1 }
   lock.changed[seal] = true
   save(lock)
