@@ -32,7 +32,11 @@ impl<'a> Attempt<'a> {
             return self.gather(keys, None).await;
         };
         let baton = Baton::ask(&self, name);
-        baton.carry(keys[0], self.gather(keys, Some(&baton))).await
+        let gathered = baton.carry(keys[0], self.gather(keys, Some(&baton))).await;
+        if baton.is_out_of_reach() {
+            self.client.tangles().suspend(self.engine().now());
+        }
+        gathered
     }
 
     async fn gather(

@@ -54,6 +54,13 @@ impl<'a> Baton<'a> {
         self.lull_ends.filter(|_| self.claim.is_waiting())
     }
 
+    /// Whether the baton's server has given no answer for as long as any call would wait.
+    pub(super) fn is_out_of_reach(&self) -> bool {
+        let silent_since = || self.engine.silent_since(&self.claim.call.key);
+        self.claim.is_waiting()
+            && silent_since().is_some_and(|since| since + LONGEST_LULL <= self.engine.now())
+    }
+
     /// Keeps the baton for the start of `gathering`, and rouses the call's `first_key` when it comes.
     pub(super) async fn carry<T>(&self, first_key: &str, gathering: impl Future<Output = T>) -> T {
         let errand = async {

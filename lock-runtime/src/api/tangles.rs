@@ -16,9 +16,15 @@ use crate::time::Time;
 /// A key that calls no longer meet on stops naming them, or one chance meeting would set a process apart.
 const NAME_LIFE: Duration = Duration::from_secs(1);
 
-/// The keys that calls are gathering.
+/// How long calls do without batons once one was out of reach. Each look at it costs them a lull.
+const SUSPENSION: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
-pub(super) struct Tangles(Mutex<HashMap<Box<str>, Strand>>);
+pub(super) struct Tangles {
+    /// The keys that calls are gathering.
+    strands: Mutex<HashMap<Box<str>, Strand>>,
+    suspended_until: Mutex<Option<Time>>,
+}
 
 #[derive(Default)]
 struct Strand {
@@ -42,7 +48,7 @@ pub(super) struct Knot<'a> {
 impl Tangles {
     /// Adds a call for the sorted `keys`.
     pub(super) fn join<'a>(&'a self, keys: &'a [&'a str], now: Time) -> Knot<'a> {
-        let mut strands = self.0.lock();
+        let mut strands = self.strands.lock();
         let met = keys.iter().find(|&&key| strands.contains_key(key));
         let met = met.map(|&key| Name {
             key: key.into(),
@@ -61,11 +67,17 @@ impl Tangles {
             strand.calls += 1;
             strand.name.clone_from(&name);
         }
+        let suspended = self.suspended_until.lock().is_some_and(|until| now < until);
         Knot {
             tangles: self,
             keys,
-            name,
+            name: name.filter(|_| !suspended),
         }
+    }
+
+    /// Names no calls for a while. A baton's cluster node can be down while those of the keys are up.
+    pub(super) fn suspend(&self, now: Time) {
+        *self.suspended_until.lock() = Some(now + SUSPENSION);
     }
 }
 
@@ -78,7 +90,7 @@ impl Knot<'_> {
 
 impl Drop for Knot<'_> {
     fn drop(&mut self) {
-        let mut strands = self.tangles.0.lock();
+        let mut strands = self.tangles.strands.lock();
         for &key in self.keys {
             match strands.get_mut(key) {
                 Some(strand) if strand.calls > 1 => strand.calls -= 1,
@@ -102,7 +114,7 @@ mod tests {
         assert_eq!(names, [None, Some("a"), Some("a"), None, Some("y")]);
 
         drop(knots);
-        assert!(tangles.0.lock().is_empty());
+        assert!(tangles.strands.lock().is_empty());
     }
 
     #[test]

@@ -189,6 +189,10 @@ impl Engine {
         self.state.lock().table.is_contended(key)
     }
 
+    pub(crate) fn silent_since(&self, key: &str) -> Option<Time> {
+        self.state.lock().table.silent_since(key)
+    }
+
     /// Every key that may be held, by anyone.
     pub(crate) async fn keys(&self) -> Result<BTreeSet<String>, Cause> {
         match &self.store {

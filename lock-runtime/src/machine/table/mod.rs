@@ -179,6 +179,11 @@ impl Table {
         self.keys.get(name).is_some_and(|row| row.key.is_wanted())
     }
 
+    /// Since when the store has owed an answer about the key.
+    pub(crate) fn silent_since(&self, name: &str) -> Option<Time> {
+        self.keys.get(name)?.key.silent_since
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.keys.is_empty()
     }
