@@ -1,13 +1,14 @@
 //! `lock_all`, built from calls for single keys.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::baton::Baton;
 use super::claim::{Attempt, Claim};
 use super::held::amend;
 use crate::LockError;
-use crate::machine::{Amendment, Entrance, Refusal, Role};
+use crate::machine::{Amendment, Call, Entrance, Refusal, Role};
 use crate::protocol::Mode;
 use crate::time::Time;
 
@@ -99,12 +100,9 @@ impl<'a> Attempt<'a> {
     ) -> Result<Option<Time>, LockError> {
         let lull = |taken: usize| baton.filter(|_| taken == 0).and_then(Baton::lull);
         // A call that waits for the baton joins its first key's queue, so that later calls stay behind it.
-        let wait_for = |at: usize| {
-            let entrance = match at {
-                0 => lull(at).map_or(Entrance::Queue, Entrance::Lulled),
-                _ => Entrance::Onward,
-            };
-            self.take(keys[at], self.wait_left(), entrance)
+        let entrance = |at: usize| match at {
+            0 => lull(at).map_or(Entrance::Queue, Entrance::Lulled),
+            _ => Entrance::Onward,
         };
         let mut first_taken = None;
         let mut reach = keys.len();
@@ -123,19 +121,23 @@ impl<'a> Attempt<'a> {
                 match refusal {
                     None => {}
                     // A try gives up on silence after the timeout, and the wait may be longer.
-                    Some(refusal) if !self.wait_left().is_zero() => {
-                        if out_of_turn {
+                    Some((mut tried, refusal)) if !self.wait_left().is_zero() => {
+                        if out_of_turn && let Some(first) = claims.first() {
+                            tried = first.call.clone();
                             claims.clear();
                         } else if claims.len() > before {
                             first_taken.get_or_insert(self.engine().now());
                         }
-                        let taking = wait_for(claims.len());
+                        let taking = self.take_again(&tried, entrance(claims.len()));
                         claims.push(self.wait_on(refusal, taking).await?);
                     }
-                    Some(refusal) => return Err(self.refused(keys[claims.len()], refusal)),
+                    Some((tried, refusal)) => return Err(self.refused(&tried.key, refusal)),
                 }
             } else {
-                claims.push(wait_for(before).await?);
+                claims.push(
+                    self.take(rest[0], self.wait_left(), entrance(before))
+                        .await?,
+                );
             }
             first_taken.get_or_insert(self.engine().now());
         }
@@ -143,7 +145,11 @@ impl<'a> Attempt<'a> {
     }
 
     /// Tries `keys` in one round trip, and keeps those before the first refusal.
-    async fn try_together(&self, keys: &[&str], claims: &mut Vec<Claim<'a>>) -> Option<Refusal> {
+    async fn try_together(
+        &self,
+        keys: &[&str],
+        claims: &mut Vec<Claim<'a>>,
+    ) -> Option<(Arc<Call>, Refusal)> {
         let mut tries = self
             .claims(self.engine().enter_each(keys, self.terms, Duration::ZERO))
             .into_iter();
@@ -152,9 +158,9 @@ impl<'a> Attempt<'a> {
                 Ok(()) => claims.push(claim),
                 Err(refusal @ Refusal::Busy) if self.wait_left().is_zero() => {
                     Claim::roll_back(tries.collect()).await;
-                    return Some(refusal);
+                    return Some((claim.call.clone(), refusal));
                 }
-                Err(refusal) => return Some(refusal),
+                Err(refusal) => return Some((claim.call.clone(), refusal)),
             }
         }
         None

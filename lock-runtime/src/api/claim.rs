@@ -56,10 +56,26 @@ impl<'a> Attempt<'a> {
         wait: Duration,
         entrance: Entrance,
     ) -> Result<Claim<'a>, LockError> {
-        let claim = self.claim(key, self.terms, wait, entrance);
+        self.granted(self.claim(key, self.terms, wait, entrance))
+            .await
+    }
+
+    /// Waits for a key that was `tried`, ahead of the calls that came during the try.
+    pub(super) async fn take_again(
+        &self,
+        tried: &Call,
+        entrance: Entrance,
+    ) -> Result<Claim<'a>, LockError> {
+        let call = self
+            .engine()
+            .enter_again(tried, self.terms, self.wait_left(), entrance);
+        self.granted(Claim::new(self.engine(), call)).await
+    }
+
+    async fn granted(&self, claim: Claim<'a>) -> Result<Claim<'a>, LockError> {
         match poll_fn(|cx| claim.poll(cx)).await {
             Ok(()) => Ok(claim),
-            Err(refusal) => Err(self.refused(key, refusal)),
+            Err(refusal) => Err(self.refused(&claim.call.key, refusal)),
         }
     }
 

@@ -119,6 +119,18 @@ impl Engine {
         })
     }
 
+    pub(crate) fn enter_again(
+        &self,
+        tried: &Call,
+        terms: Terms,
+        wait: Duration,
+        entrance: Entrance,
+    ) -> Arc<Call> {
+        self.apply([&*tried.key], Origin::Caller, |state| {
+            state.table.enter_again(tried, terms, wait, entrance)
+        })
+    }
+
     /// Enters for all of `keys` at once, so that their requests travel together.
     pub(crate) fn enter_each(&self, keys: &[&str], terms: Terms, wait: Duration) -> Vec<Arc<Call>> {
         self.apply(keys.iter().copied(), Origin::Caller, |state| {

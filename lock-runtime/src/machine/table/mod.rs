@@ -73,6 +73,28 @@ impl Table {
         entrance: Entrance,
     ) -> Arc<Call> {
         let number = self.cx.next_number();
+        self.enter_as(number, name, terms, wait, entrance)
+    }
+
+    /// Enters in the place that `tried`, which is over, had in its key's queue.
+    pub(crate) fn enter_again(
+        &mut self,
+        tried: &Call,
+        terms: Terms,
+        wait: Duration,
+        entrance: Entrance,
+    ) -> Arc<Call> {
+        self.enter_as(tried.id, &tried.key, terms, wait, entrance)
+    }
+
+    fn enter_as(
+        &mut self,
+        number: u64,
+        name: &str,
+        terms: Terms,
+        wait: Duration,
+        entrance: Entrance,
+    ) -> Arc<Call> {
         let name = match self.keys.get_key_value(name) {
             Some((name, _)) => name.clone(),
             None => {
