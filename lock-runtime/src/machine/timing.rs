@@ -36,11 +36,10 @@ pub(super) const URGENT_RETRY: Duration = ms(100);
 /// The longest pause between any retries.
 pub(super) const IDLE_RETRY: Duration = ms(500);
 
-/// How long a process keeps a key while `rivals` wait. Passing it on idles it for a round trip, so a
+/// How long so many `turns` last while `rivals` wait. Passing it on idles it for a round trip, so a
 /// turn lasts several, but a full round must stay well inside the default wait.
-pub(super) fn turn(is_long: bool, round_trip: Duration, rivals: u32) -> Duration {
-    let usual = (round_trip * 11).max(ms(3));
-    (usual * if is_long { 3 } else { 1 }).min(ms(200) / rivals.max(1))
+pub(super) fn turn(turns: u32, round_trip: Duration, rivals: u32) -> Duration {
+    ((round_trip * 11).max(ms(3)) * turns).min(ms(200) / rivals.max(1))
 }
 
 /// How long a process leaves a key to Redisson's waiters.

@@ -58,10 +58,15 @@ impl Holding {
     }
 
     fn turn_goes_on(&self, terms: &Terms, queue: &Queue, cx: &Context) -> bool {
-        // A backlog waits no longer for being served in one go. A baton is slow to pass, as keys follow it.
-        let is_long = self.served as usize <= queue.len() || terms.role == Role::Baton;
+        let turns = match terms.role {
+            // It is slow to pass, as keys follow it.
+            Role::Baton => 3,
+            // A backlog waits no longer for being served in one go, though a newcomer does.
+            _ if self.served as usize <= queue.len() => 2,
+            _ => 1,
+        };
         self.rivals == 0
-            || cx.now - self.granted < timing::turn(is_long, cx.round_trip(), self.rivals)
+            || cx.now - self.granted < timing::turn(turns, cx.round_trip(), self.rivals)
     }
 
     /// Whether readers should let the key go round, and then run beside those of the other processes.

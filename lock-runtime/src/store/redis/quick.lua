@@ -79,13 +79,15 @@ end
 
 if not unanswered then return replies end
 
--- How many of the batch's keys have an index, or -1 if the server bars keys that are not in KEYS.
+-- How many of the keys still to be seen to have an index, or -1 if the server bars keys that are not in KEYS.
 -- A cluster does while the slot moves, provided that one of several is missing, as `stem` always is.
 local indexes
 local function count_indexes()
   if not indexes then
-    local roots = { stem, false }
-    for i = 1, count do roots[i + 1] = stem .. 'index::' .. KEYS[i] end
+    local roots, named = { stem, false }, 2
+    for i = 1, count do
+      if not replies[i] then roots[named], named = stem .. 'index::' .. KEYS[i], named + 1 end
+    end
     indexes = tonumber(pcall_('EXISTS', unpack(roots))) or -1
   end
   return indexes
