@@ -44,18 +44,22 @@ impl Server {
 
     /// Waits until this primary streams its writes to at least `count` replicas.
     pub fn wait_for_replicas(&self, count: usize) {
-        eventually_blocking("the replicas are online", || {
-            // A sentinel closes the connections of a server that it reconfigures.
-            self.try_query::<String>(&["INFO", "replication"])
-                .is_ok_and(|info| info.matches("state=online").count() >= count)
-        });
+        eventually_blocking("the replicas are online", || self.streams_to(count));
+    }
+
+    pub(crate) fn streams_to(&self, replicas: usize) -> bool {
+        // A sentinel closes the connections of a server that it reconfigures.
+        self.try_query::<String>(&["INFO", "replication"])
+            .is_ok_and(|info| info.matches("state=online").count() >= replicas)
     }
 
     /// Waits until this server is a replica that has loaded its primary's data.
     pub fn wait_until_synced(&self) {
-        eventually_blocking("the replica is in sync", || {
-            self.info::<String>("master_link_status")
-                .is_some_and(|link| link == "up")
-        });
+        eventually_blocking("the replica is in sync", || self.is_synced());
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        self.info::<String>("master_link_status")
+            .is_some_and(|link| link == "up")
     }
 }

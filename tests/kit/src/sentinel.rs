@@ -261,7 +261,10 @@ impl Sentinel {
     /// Waits until every other node replicates the primary and the sentinels know it. All must be up.
     pub fn wait_until_ready(&self) {
         let replicas = self.nodes.len() - 1;
-        self.primary().wait_for_replicas(replicas);
+        // A starved machine can bring on a failover meanwhile, so each look asks for the primary.
+        eventually_blocking("the sentinels' primary has its replicas", || {
+            self.primary().streams_to(replicas)
+        });
         eventually_blocking("the sentinels see the replicas and each other", || {
             self.live_sentinels().all(|sentinel| {
                 let known = |role| -> Vec<HashMap<String, String>> {

@@ -142,13 +142,12 @@ impl Cluster {
             let has_replicas = |range: &SlotRange| range.replicas == self.replicas_each;
             self.is_serving() && self.wait_for_agreement().iter().all(has_replicas)
         });
-        for node in self.nodes() {
-            if node.is_primary() {
-                node.wait_for_replicas(self.replicas_each);
-            } else {
-                node.wait_until_synced();
-            }
-        }
+        // A starved machine can bring on a failover meanwhile, so each look asks for the roles.
+        eventually_blocking("the cluster's replicas are in sync", || {
+            self.nodes().all(|node| {
+                node.is_synced() || node.is_primary() && node.streams_to(self.replicas_each)
+            })
+        });
     }
 
     fn is_serving(&self) -> bool {
