@@ -94,6 +94,34 @@ async fn a_call_behind_a_long_local_body_keeps_no_later_key(t: Fixture) {
     behind.unwrap();
 }
 
+/// Starts a call that shares the seat of "z" with a running one, and returns when its body starts.
+async fn seated_beside(t: &Fixture) -> impl Future<Output = Result<Instant, LockError>> + use<> {
+    let lock = t.client.lock_all(["b", "z"]).wait(LONG);
+    start(lock.run(async |_| Instant::now())).await
+}
+
+#[apply(memory!)]
+async fn a_call_in_the_same_seat_sits_out_the_grace_of_a_cancelled_one(t: Fixture) {
+    let t = t.with(|config| config.cancel_grace(SHORT)).await;
+    let first = running(t.client.lock_all(["a", "z"])).await;
+    let next = seated_beside(&t).await;
+    let cancelled = Instant::now();
+    drop(first);
+    assert_took(next.await.unwrap() - cancelled, SHORT);
+}
+
+#[apply(memory!)]
+async fn a_call_in_the_same_seat_sits_out_a_nested_hold_at_least(t: Fixture) {
+    let began = Instant::now();
+    let first = t.client.lock_all(["a", "z"]).run(async |_| {
+        sleep(ms(1)).await;
+        t.client.lock("z").hold_at_least(SHORT).run(nothing).await
+    });
+    let (first, next) = tokio::join!(first, seated_beside(&t));
+    first.unwrap().unwrap();
+    assert_took(next.await.unwrap() - began, SHORT);
+}
+
 #[apply(every_store!)]
 async fn a_wait_longer_than_the_lease_still_ends_with_every_key(t: Fixture) {
     let slow = t.rival.lock("b").lease(SHORT + ms(100)).acquire().await;

@@ -1,5 +1,7 @@
 //! `lock_all` calls that meet on a key, and so wait for a baton.
 
+use futures_util::FutureExt;
+use futures_util::future::try_join_all;
 use lock_testkit::redis::FromRedisValue;
 
 use crate::support::*;
@@ -70,6 +72,49 @@ async fn free_keys_need_no_baton(t: Fixture) {
     let _ = futures_util::poll!(&mut free);
     t.until_taken("c").await;
     free.await.unwrap();
+}
+
+#[apply(single_server!)]
+async fn a_call_cancelled_while_it_waits_for_the_baton_takes_nothing(t: Fixture) {
+    t.jam_baton();
+    let gate = t.client.lock("a").acquire().await.unwrap();
+    let lock = || t.client.lock_all(["a", "b"]).wait(LONG).run(nothing);
+    let first = start(lock()).await;
+    assert!(lock().now_or_never().is_none());
+    gate.release().await.unwrap();
+    first.await.unwrap();
+    t.client.lock("a").wait(SLACK).run(nothing).await.unwrap();
+    t.until_all_free().await;
+}
+
+/// More calls than can carry a baton together.
+const THRONG: usize = 300;
+
+#[apply(memory!)]
+async fn a_call_goes_on_as_soon_as_the_baton_comes(t: Fixture) {
+    let gate = t.rival_takes("a").await;
+    let mut calls = Vec::new();
+    for _ in 0..THRONG {
+        calls.push(start(t.client.lock_all(["a", "b"]).run(nothing)).await);
+    }
+    let released = Instant::now();
+    gate.release().await.unwrap();
+    try_join_all(calls).await.unwrap();
+    assert_eq!(released.elapsed(), Duration::ZERO);
+}
+
+#[apply(memory!)]
+async fn calls_that_are_stuck_pass_the_baton_on(t: Fixture) {
+    let _gate = t.rival_takes("a").await;
+    let mut stuck = Vec::new();
+    for _ in 0..THRONG {
+        stuck.push(start(t.client.lock_all(["a", "z"]).wait(LONG).run(nothing)).await);
+    }
+    let (gate, began) = (t.rival_takes("y").await, Instant::now());
+    let behind = start(t.client.lock_all(["y", "z"]).run(nothing)).await;
+    gate.release().await.unwrap();
+    behind.await.unwrap();
+    assert!(began.elapsed() < ms(100), "{:?}", began.elapsed());
 }
 
 #[apply(every_store!)]

@@ -46,3 +46,10 @@ fn no_call_starves_in_a_crowd() {
         World::new(Plan::draw(&mut dice).crowded(), dice).run()
     });
 }
+
+#[test]
+fn a_wait_for_a_baton_is_no_outage() {
+    dice::for_each_seed(30, |mut dice| {
+        World::new(Plan::draw(&mut dice).tangled(), dice).run()
+    });
+}

@@ -132,6 +132,19 @@ impl Plan {
         self
     }
 
+    /// Calm calls for several keys, whose waits end while others wait longer than the timeout for a baton.
+    pub(super) fn tangled(mut self) -> Self {
+        self.keys = &KEYS[..2];
+        self.tasks_each = 4;
+        self.longest_body = ms(400);
+        self.longest_rest = self.longest_body;
+        self.waits = vec![ms(200), ms(500)];
+        self.transfers = 0.7;
+        self.settings.timeout = ms(100);
+        (self.storm, self.length) = (Duration::ZERO, ms(3000));
+        self
+    }
+
     /// How long a call can wait without faults: a turn for each task, twice over.
     pub(super) fn longest_wait(&self) -> Duration {
         let floor = self.terms.iter().map(|terms| terms.floor.span()).max();
