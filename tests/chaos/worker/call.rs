@@ -156,6 +156,7 @@ impl Attempt<'_> {
         match self.plan.work {
             Work::Yield => tokio::task::yield_now().await,
             Work::Block(length) => std::thread::sleep(length),
+            Work::Sleep(length) => sleep(length).await,
             Work::Tick(length) => {
                 let end = now() + length;
                 while now() < end && !self.caller.is_stopping() {

@@ -104,6 +104,8 @@ pub enum Work {
     Block(Duration),
     /// Wakes often, so that each poll past the lease would be seen.
     Tick(Duration),
+    /// Wakes once, so that many can run at little cost.
+    Sleep(Duration),
 }
 
 impl Plan {
@@ -133,7 +135,7 @@ impl Plan {
             (Kind::Renew, _) => Work::Tick(ms(rng.u64(..700))),
             (Kind::Overrun, _) => Work::Tick(lease * 10),
             (Kind::Long, _) => Work::Tick(ms(rng.u64(..6000))),
-            (Kind::Crowd, _) => Work::Tick(ms(rng.u64(100..600))),
+            (Kind::Crowd, _) => Work::Sleep(ms(rng.u64(100..600))),
             (_, 0) => Work::Block(ms(1)),
             (Kind::Permit, _) | (_, 1..3) => Work::Tick(ms(rng.u64(1..4))),
             _ => Work::Yield,
