@@ -1,7 +1,7 @@
 //! `lock_all` calls that meet on a key, and so wait for a baton.
 
-use futures_util::FutureExt;
 use futures_util::future::try_join_all;
+use futures_util::{FutureExt, TryFutureExt};
 use lock_testkit::redis::FromRedisValue;
 
 use crate::support::*;
@@ -56,6 +56,36 @@ async fn a_baton_that_never_comes_stops_no_call_and_keeps_their_order(t: Fixture
         }
         assert_eq!(journal.events(), ["0", "1", "2"]);
     }
+}
+
+/// Three calls for "y" and "z" come at once, so the first one's try is still out when the others queue.
+async fn assert_order_behind(t: &Fixture, taken: &str) {
+    let (journal, gate) = (Journal::default(), t.rival_takes(taken).await);
+    let mut calls = Vec::new();
+    for number in 0..3 {
+        let journal = journal.clone();
+        // Guards share no seat. Calls that do would reach "z" in the order that they wake.
+        let call = t.client.lock_all(["y", "z"]).wait(LONG).acquire();
+        calls.push(start(call.map_ok(move |_guard| journal.note(number))).await);
+    }
+    t.until_waiting(taken, 1).await;
+    gate.release().await.unwrap();
+    try_join_all(calls).await.unwrap();
+    assert_eq!(journal.events(), ["0", "1", "2"]);
+}
+
+#[apply(single_server!)]
+async fn a_call_keeps_its_place_after_a_refused_try(t: Fixture) {
+    assert_order_behind(&t, "y").await;
+}
+
+#[apply(single_server!)]
+async fn a_call_keeps_its_place_after_giving_back_a_key_out_of_turn(t: Fixture) {
+    t.jam_baton();
+    let _gate = t.client.lock("a").acquire().await.unwrap();
+    let lock = || t.client.lock_all(["a", "z"]).wait(LONG).run(nothing);
+    let _tangle = [start(lock()).await, start(lock()).await];
+    assert_order_behind(&t, "z").await;
 }
 
 #[apply(every_redis!)]
@@ -122,7 +152,10 @@ async fn a_baton_is_not_listed(t: Fixture) {
     let _gate = t.rival_takes("a").await;
     let lock = || t.client.lock_all(["a", "b"]).wait(LONG).run(nothing);
     let _waiting = [start(lock()).await, start(lock()).await];
-    assert_eq!(t.held_keys().await, ["a"]);
+    // The first call's try may still have "b".
+    let mut listed = t.held_keys().await;
+    listed.retain(|key| key != "b");
+    assert_eq!(listed, ["a"]);
 }
 
 #[apply(memory!)]

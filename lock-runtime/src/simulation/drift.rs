@@ -4,14 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ms;
+use super::puppet::{KEY, Puppet, START, TIMEOUT, on_store, plain};
 use super::server::Server;
-use crate::machine::{
-    Amendment, Call, Custody, Entrance, Exit, Role, Settings, Status, Table, Terms,
-};
-use crate::protocol::{Mode, Outcome, Replicas, Reply, Request};
+use crate::machine::{Call, Exit, Status, Terms};
 use crate::time::{Millis, Time};
 
-const KEY: &str = "key";
 const LEASES: [Millis; 4] = [
     Millis(100),
     Millis(30_000),
@@ -20,76 +17,8 @@ const LEASES: [Millis; 4] = [
 ];
 /// What a body has, at the least, to wake and be dropped.
 const TIME_TO_STOP: Duration = ms(1);
-const START: Duration = ms(1000);
 
-/// The store's clock runs 0.1% fast, which is as much as the guarantees allow.
-fn on_store(now: Time) -> Time {
-    now + (now - Time::ZERO) / 1000
-}
-
-/// Its requests take no time to arrive, so that no delay adds to their leases.
-struct Process {
-    name: &'static str,
-    table: Table,
-    now: Time,
-}
-
-impl Process {
-    fn new(name: &'static str) -> Self {
-        let mut table = Table::new(Settings {
-            timeout: ms(500),
-            cancel_grace: ms(100),
-            same_clock: false,
-        });
-        let now = Time::ZERO + START;
-        table.at(now).set_hearing(true);
-        Self { name, table, now }
-    }
-
-    fn ask(&mut self, server: &mut Server, lease: Millis, renew: bool) -> Arc<Call> {
-        let terms = Terms {
-            mode: Mode::Exclusive,
-            lease,
-            floor: Millis::ZERO,
-            renew,
-            custody: Custody::Stoppable,
-            role: Role::Runner,
-        };
-        let call = self.table.enter(KEY, terms, ms(500), Entrance::Queue);
-        self.exchange(server);
-        call
-    }
-
-    fn extend(&mut self, call: &Call, lease: Millis) {
-        let amendment = Amendment {
-            lease: Some(lease),
-            ..Amendment::default()
-        };
-        drop(self.table.amend(call, amendment));
-    }
-
-    fn send(&mut self, server: &mut Server) -> Vec<(Request, Reply)> {
-        let requests = std::mem::take(&mut self.table.effects().requests);
-        assert!(!requests.is_empty(), "there is nothing to send");
-        let replies = server.run(self.name, &requests, on_store(self.now));
-        requests.into_iter().zip(replies).collect()
-    }
-
-    fn exchange(&mut self, server: &mut Server) {
-        for (request, reply) in self.send(server) {
-            let outcome = Outcome::Replied(reply, Replicas::NotNeeded);
-            self.table.receive(&request, outcome);
-        }
-    }
-
-    fn run_until(&mut self, reached: impl Fn(&mut Table) -> bool) {
-        while !reached(&mut self.table) {
-            self.now = self.table.next_timer();
-            assert!(self.now < Time::NEVER, "no timer is left");
-            self.table.at(self.now).tick();
-        }
-    }
-
+impl Puppet {
     /// From here on, nothing passes between the process and the store.
     #[track_caller]
     fn assert_stops_in_time(mut self, call: &Call, server: &mut Server) {
@@ -106,9 +35,15 @@ impl Process {
     }
 }
 
-fn holding(lease: Millis, renew: bool) -> (Process, Arc<Call>, Server) {
-    let (mut process, mut server) = (Process::new("holder"), Server::default());
-    let call = process.ask(&mut server, lease, renew);
+fn holding(lease: Millis, renew: bool) -> (Puppet, Arc<Call>, Server) {
+    let (mut process, mut server) = (Puppet::new("holder", TIMEOUT), Server::default());
+    let call = process.ask(
+        &mut server,
+        Terms {
+            renew,
+            ..plain(lease)
+        },
+    );
     (process, call, server)
 }
 
@@ -160,8 +95,8 @@ fn a_body_stops_before_a_lease_ends_that_was_shortened_with_no_reply() {
 fn a_body_stops_before_an_unclaimed_grant_ends() {
     let lease = Millis(30_000);
     let (mut holder, first, mut server) = holding(lease, false);
-    let mut waiter = Process::new("waiter");
-    let second = waiter.ask(&mut server, lease, false);
+    let mut waiter = Puppet::new("waiter", TIMEOUT);
+    let second = waiter.ask(&mut server, plain(lease));
     holder.table.exit(&first, Exit::Finished);
     holder.exchange(&mut server);
     for (_, message) in server.take_messages() {

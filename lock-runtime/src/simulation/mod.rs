@@ -14,12 +14,15 @@
 
 mod dice;
 mod drift;
+mod false_alarms;
 mod faults;
 mod network;
 mod parity;
 mod plan;
+mod puppet;
 mod referee;
 mod server;
+mod shelved;
 mod task;
 mod waits;
 mod world;

@@ -191,6 +191,10 @@ impl World {
                 .add(&stake, Tenure::Lingers(lease_ends.min(self.now + lingers)));
             if lease_ends <= self.now + lingers {
                 self.referee.note_expiry(&stake.call.key, lease_ends);
+            } else if exit == Exit::Cancelled && lingers > self.plan.settings.timeout / 2 {
+                // The entry is cut to so long a grace, and can expire just before its release.
+                self.referee
+                    .note_expiry(&stake.call.key, self.now + lingers);
             }
             if exit == Exit::Detached {
                 let release = Op::Release(Parting::AfterFloor);

@@ -1,0 +1,94 @@
+//! A process that a test moves by hand, one step at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ms;
+use super::server::Server;
+use crate::machine::{Amendment, Call, Custody, Entrance, Role, Settings, Table, Terms};
+use crate::protocol::{Mode, Outcome, Replicas, Reply, Request};
+use crate::time::{Millis, Time};
+
+pub(super) const KEY: &str = "key";
+pub(super) const START: Duration = ms(1000);
+pub(super) const TIMEOUT: Duration = ms(500);
+
+pub(super) fn plain(lease: Millis) -> Terms {
+    Terms {
+        mode: Mode::Exclusive,
+        lease,
+        floor: Millis::ZERO,
+        renew: false,
+        custody: Custody::Stoppable,
+        role: Role::Runner,
+    }
+}
+
+/// The store's clock runs 0.1% fast, which is as much as the guarantees allow.
+pub(super) fn on_store(now: Time) -> Time {
+    now + (now - Time::ZERO) / 1000
+}
+
+/// Its requests take no time to arrive, so that no delay adds to their leases.
+pub(super) struct Puppet {
+    name: &'static str,
+    pub(super) table: Table,
+    pub(super) now: Time,
+}
+
+impl Puppet {
+    pub(super) fn new(name: &'static str, timeout: Duration) -> Self {
+        let mut table = Table::new(Settings {
+            timeout,
+            cancel_grace: ms(100),
+            same_clock: false,
+        });
+        let now = Time::ZERO + START;
+        table.at(now).set_hearing(true);
+        Self { name, table, now }
+    }
+
+    pub(super) fn ask(&mut self, server: &mut Server, terms: Terms) -> Arc<Call> {
+        let call = self.table.enter(KEY, terms, ms(500), Entrance::Queue);
+        self.exchange(server);
+        call
+    }
+
+    pub(super) fn extend(&mut self, call: &Call, lease: Millis) {
+        let amendment = Amendment {
+            lease: Some(lease),
+            ..Amendment::default()
+        };
+        drop(self.table.amend(call, amendment));
+    }
+
+    pub(super) fn send(&mut self, server: &mut Server) -> Vec<(Request, Reply)> {
+        let requests = std::mem::take(&mut self.table.effects().requests);
+        assert!(!requests.is_empty(), "there is nothing to send");
+        let replies = server.run(self.name, &requests, on_store(self.now));
+        requests.into_iter().zip(replies).collect()
+    }
+
+    pub(super) fn exchange(&mut self, server: &mut Server) {
+        for (request, reply) in self.send(server) {
+            let outcome = Outcome::Replied(reply, Replicas::NotNeeded);
+            self.table.receive(&request, outcome);
+        }
+    }
+
+    /// Fires the timers of the next `span`.
+    pub(super) fn pass(&mut self, span: Duration) {
+        let end = self.now + span;
+        self.run_until(|table| table.next_timer() > end);
+        self.now = end;
+        self.table.at(end);
+    }
+
+    pub(super) fn run_until(&mut self, reached: impl Fn(&mut Table) -> bool) {
+        while !reached(&mut self.table) {
+            self.now = self.table.next_timer();
+            assert!(self.now < Time::NEVER, "no timer is left");
+            self.table.at(self.now).tick();
+        }
+    }
+}
