@@ -20,6 +20,9 @@ const ASKING_SEATS: usize = 64;
 /// A key with no more seats than this shelves none. An exclusive lock has one leaving and one asking.
 const FEW_SEATS: usize = 2;
 
+/// So many calls can be served without knowing who else waits.
+const FEW_CALLS: usize = 4;
+
 impl Key {
     /// Returns when the key next needs settling if nothing else happens.
     pub(super) fn settle(&mut self, cx: &mut Context) -> Time {
@@ -73,7 +76,10 @@ impl Key {
                 && asking.terms.asks_same(&head.terms)
                 && let Some(until) = asking.offered_until(&seat.line, &head.terms, cx)
             {
-                seat.phase = Phase::Holding(Holding::offered(&asking.terms, until, cx));
+                let mut holding = Holding::offered(&asking.terms, until, cx);
+                // The claim's answer says who else waits.
+                holding.nudged = self.queue.len() > FEW_CALLS;
+                seat.phase = Phase::Holding(holding);
             }
         }
     }

@@ -97,7 +97,6 @@ impl Holding {
         Self {
             until,
             claimed: false,
-            nudged: true,
             ..Self::granted(terms, cx.now, 0, cx)
         }
     }

@@ -126,6 +126,9 @@ impl Holding {
         if self.nudged || missed || !self.amendments.is_empty() {
             return Time::ZERO;
         }
+        if !self.claimed {
+            return self.granted + timing::CLAIM_DELAY;
+        }
         let renewing = self
             .users
             .iter()
