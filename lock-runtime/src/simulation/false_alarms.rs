@@ -51,3 +51,23 @@ fn a_reader_that_leaves_beside_an_expired_one_has_lost_nothing() {
     let status = leaves.status();
     assert!(matches!(status, Status::Ended(Ending::Clean)), "{status:?}");
 }
+
+#[test]
+fn a_call_that_leaves_as_its_shared_seat_runs_out_waits_for_no_answer() {
+    let (mut process, mut server) = (Puppet::new("readers", TIMEOUT), Server::default());
+    let reader = Terms {
+        mode: Mode::Shared,
+        ..plain(Millis(100))
+    };
+    let leaves = process.ask(&mut server, reader);
+    process.table.enter(KEY, reader, ms(500), Entrance::Queue);
+    process.pass(ms(5));
+    process.exchange(&mut server);
+    process.pass(ms(85));
+
+    process.table.exit(&leaves, Exit::Finished);
+    process.pass(ms(10));
+    process.exchange(&mut server);
+    let status = leaves.status();
+    assert!(matches!(status, Status::Ended(Ending::Clean)), "{status:?}");
+}

@@ -76,10 +76,11 @@ impl Holding {
     /// Returns when the next one gives up.
     fn see_off(&mut self, silence: impl Fn() -> Cause, cx: &mut Context) -> Time {
         while let Some(first) = self.departures.first() {
-            // With no users there is no confirmation to wait for, only another call's grace.
+            // No confirmation comes after the lease, nor with no users, only another call's grace.
+            let unconfirmable = self.users.is_empty() || !self.is_live(cx.now);
             let ending = if self.until <= first.since {
                 Ending::Lost
-            } else if first.since - self.confirmed <= timing::TRUST || self.users.is_empty() {
+            } else if first.since - self.confirmed <= timing::TRUST || unconfirmable {
                 Ending::Clean
             } else if first.gives_up(cx) <= cx.now {
                 Ending::Unanswered(silence())
