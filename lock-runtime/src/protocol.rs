@@ -80,6 +80,11 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// A release is first sent without waiting for replicas.
+    pub(crate) fn awaits_replicas(&self) -> bool {
+        !matches!(self.op, Op::Release(_)) || self.retries > 0
+    }
+
     /// The number that the entry compares and keeps.
     pub(crate) fn rank(&self) -> u64 {
         const LARGEST_EXACT_IN_LUA: u64 = (1 << 53) - 1;

@@ -11,6 +11,7 @@ mod entry;
 mod first;
 mod guard;
 mod held;
+mod in_order;
 mod limits;
 mod lock;
 mod run;

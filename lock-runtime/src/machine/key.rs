@@ -151,7 +151,7 @@ impl Key {
         }
         // Such a release is repeated without end, and its answers must not keep calls hoping.
         let in_vain = matches!(request.op, Op::Release(_))
-            && request.retries > 0
+            && request.awaits_replicas()
             && matches!(outcome, Outcome::Replied(_, Replicas::Unacknowledged));
         match seat.receive(request, outcome, cx) {
             Err(cause) => self.last_failure = Some(cause),

@@ -160,8 +160,7 @@ impl Redis {
     pub(crate) fn send(&self, mut requests: Vec<Request>, origin: Origin) {
         let shared = &self.shared;
         shared.activity.notify_one();
-        let first_release =
-            |request: &Request| matches!(request.op, Op::Release(_)) && request.retries == 0;
+        let first_release = |request: &Request| !request.awaits_replicas();
         if shared.options.replica_acks > 0
             && requests.iter().any(first_release)
             && shared.topology.borrow().is_replicated()

@@ -13,7 +13,7 @@ use super::lane::{Lane, Pulse, Stranded};
 use super::names::Names;
 use super::topology::Topology;
 use super::{Inbox, Options};
-use crate::protocol::{Cause, Fate, Op, Outcome, Replicas, Request, Trouble};
+use crate::protocol::{Cause, Fate, Outcome, Replicas, Request, Trouble};
 
 /// A runtime that has not polled its lane in this long is taken to be blocked.
 const WATCHDOG: Duration = Duration::from_millis(50);
@@ -52,10 +52,7 @@ impl Shared {
             .zip(&outcomes)
             .find_map(|(request, outcome)| match outcome {
                 Outcome::Failed(cause, _) => Some((request, cause.clone())),
-                // A release is first sent without waiting for replicas.
-                Outcome::Replied(_, Replicas::Unacknowledged)
-                    if !matches!(request.op, Op::Release(_)) || request.retries > 0 =>
-                {
+                Outcome::Replied(_, Replicas::Unacknowledged) if request.awaits_replicas() => {
                     Some((request, Trouble::Unacknowledged.cause()))
                 }
                 Outcome::Replied(..) => None,
