@@ -168,3 +168,29 @@ async fn batches_behind_a_wait_for_the_replica_are_answered(t: Fixture) {
         guard.unwrap().release().await.unwrap();
     }
 }
+
+#[apply(every_store_threaded!)]
+async fn calls_for_the_same_keys_start_in_the_order_they_came(t: Fixture) {
+    // Behind the long body, calls give up sharing its seats and queue again.
+    for first_body in [NO_WAIT, ms(120)] {
+        let (journal, gate) = (Journal::default(), t.rival_takes("a").await);
+        let mut calls = Vec::new();
+        for number in 0..30 {
+            let journal = journal.clone();
+            let call = t.client.lock_all(["a", "b"]).wait(LONG);
+            let call = call.run(async move |_| {
+                journal.note(number);
+                if number == 0 {
+                    sleep(first_body).await;
+                }
+            });
+            calls.push(start(call).await);
+        }
+        gate.release().await.unwrap();
+        try_join_all(calls).await.unwrap();
+        assert_eq!(
+            journal.events(),
+            Vec::from_iter((0..30).map(|number| number.to_string()))
+        );
+    }
+}

@@ -1,12 +1,17 @@
 //! `lock_all`, built from calls for single keys.
 
+use std::mem::take;
 use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 
 use super::baton::Baton;
 use super::claim::{Attempt, Claim};
 use super::held::amend;
+use super::twins::Twin;
 use crate::LockError;
-use crate::machine::{Amendment, Role};
+use crate::machine::{Amendment, Entrance, Role};
 use crate::protocol::Mode;
 use crate::time::Time;
 
@@ -19,19 +24,28 @@ const PATIENCE: Duration = Duration::from_millis(50);
 /// How often a call starts over after a loss. A lease shorter than a round trip is lost every time.
 const LOSSES: u32 = 16;
 
+/// How one pass at the keys ended.
+enum Pass {
+    Ready,
+    /// It has them all, but other local calls keep it from starting.
+    HeldUp,
+}
+
 impl<'a> Attempt<'a> {
     /// Takes every one of the sorted `keys`.
     pub(super) async fn take_all(mut self, keys: &[&str]) -> Result<Vec<Claim<'a>>, LockError> {
         if keys.len() < 2 || self.wait.is_zero() || self.terms.mode != Mode::Exclusive {
-            return self.gather(keys, None).await;
+            return self.gather(keys, None, None).await;
         }
         self.terms = self.terms.gathering();
+        let twin = self.client.twins().join(keys);
         let knot = self.client.tangles().join(keys, self.started);
         let Some(name) = knot.name() else {
-            return self.gather(keys, None).await;
+            return self.gather(keys, Some(&twin), None).await;
         };
         let baton = Baton::ask(&self, name);
-        let gathered = baton.carry(keys[0], self.gather(keys, Some(&baton))).await;
+        let gathering = self.gather(keys, Some(&twin), Some(&baton));
+        let gathered = baton.carry(keys[0], gathering).await;
         if baton.is_out_of_reach() {
             self.client.tangles().suspend(self.engine().now());
         }
@@ -41,50 +55,57 @@ impl<'a> Attempt<'a> {
     async fn gather(
         mut self,
         keys: &[&str],
+        twin: Option<&Twin<'_>>,
         baton: Option<&Baton<'_>>,
     ) -> Result<Vec<Claim<'a>>, LockError> {
+        let mut claims = Vec::with_capacity(keys.len());
         let mut losses = 0;
         loop {
-            let mut claims = Vec::with_capacity(keys.len());
-            match self.take_and_start(keys, baton, &mut claims).await {
-                Ok(true) => return Ok(claims),
+            match self.take_and_start(keys, twin, baton, &mut claims).await {
+                Ok(Pass::Ready) => return Ok(claims),
                 // Local bodies are long, so sharing seats gains nothing and would starve other processes.
-                Ok(false) => self.terms.role = Role::Runner,
+                Ok(Pass::HeldUp) => {
+                    self.terms.role = Role::Runner;
+                    let again = self.claim_again(&claims[0].call, Entrance::Queue);
+                    Claim::roll_back(take(&mut claims)).await;
+                    claims.push(self.granted(again).await?);
+                }
                 // An early key's lease can run out during the wait for a later one.
                 Err(LockError::Lost { .. }) if losses < LOSSES && !self.wait_left().is_zero() => {
-                    losses += 1
+                    losses += 1;
+                    Claim::roll_back(take(&mut claims)).await;
                 }
-                Err(LockError::Unavailable { .. }) if !self.wait_left().is_zero() => continue,
+                Err(LockError::Unavailable { .. }) if !self.wait_left().is_zero() => claims.clear(),
                 Err(error @ LockError::Unavailable { .. }) => return Err(error),
                 Err(error) => {
                     Claim::roll_back(claims).await;
                     return Err(error);
                 }
             }
-            Claim::roll_back(claims).await;
         }
     }
 
-    /// Returns whether the body may start.
     async fn take_and_start(
         &self,
         keys: &[&str],
+        twin: Option<&Twin<'_>>,
         baton: Option<&Baton<'_>>,
         claims: &mut Vec<Claim<'a>>,
-    ) -> Result<bool, LockError> {
+    ) -> Result<Pass, LockError> {
         let Some(first_taken) = self.take_in_order(keys, baton, claims).await? else {
-            return Ok(true);
+            return Ok(Pass::Ready);
         };
         let fresh_at = self.refresh(claims, first_taken).await?;
         if self.terms.role == Role::Gatherer {
+            let elders = OptionFuture::from(twin.map(Twin::until_eldest));
             tokio::select! {
                 biased;
-                alone = self.step_up(claims) => alone?,
-                () = async { self.engine().sleep(PATIENCE.min(self.wait_left())).await } => return Ok(false),
+                alone = elders.then(|_| self.step_up(claims)) => alone?,
+                () = async { self.engine().sleep(PATIENCE.min(self.wait_left())).await } => return Ok(Pass::HeldUp),
             }
             self.refresh(claims, fresh_at).await?;
         }
-        Ok(true)
+        Ok(Pass::Ready)
     }
 
     /// Waits until no other local call runs under any of the keys.

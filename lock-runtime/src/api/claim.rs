@@ -60,19 +60,15 @@ impl<'a> Attempt<'a> {
             .await
     }
 
-    /// Waits for a key that was `tried`, ahead of the calls that came during the try.
-    pub(super) async fn take_again(
-        &self,
-        tried: &Call,
-        entrance: Entrance,
-    ) -> Result<Claim<'a>, LockError> {
+    /// Queues again in the place that `earlier` had, ahead of the calls that came since.
+    pub(super) fn claim_again(&self, earlier: &Call, entrance: Entrance) -> Claim<'a> {
         let call = self
             .engine()
-            .enter_again(tried, self.terms, self.wait_left(), entrance);
-        self.granted(Claim::new(self.engine(), call)).await
+            .enter_again(earlier, self.terms, self.wait_left(), entrance);
+        Claim::new(self.engine(), call)
     }
 
-    async fn granted(&self, claim: Claim<'a>) -> Result<Claim<'a>, LockError> {
+    pub(super) async fn granted(&self, claim: Claim<'a>) -> Result<Claim<'a>, LockError> {
         match poll_fn(|cx| claim.poll(cx)).await {
             Ok(()) => Ok(claim),
             Err(refusal) => Err(self.refused(&claim.call.key, refusal)),

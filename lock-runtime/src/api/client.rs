@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::lock::Keys;
 use super::tangles::Tangles;
+use super::twins::Twins;
 use super::{Config, Lock, ambient};
 use crate::LockError;
 use crate::engine::Engine;
@@ -27,6 +28,7 @@ struct Inner {
     engine: Arc<Engine>,
     config: Config,
     tangles: Tangles,
+    twins: Twins,
 }
 
 impl Client {
@@ -60,6 +62,7 @@ impl Client {
             engine,
             config,
             tangles: Tangles::default(),
+            twins: Twins::default(),
         })))
     }
 
@@ -95,6 +98,10 @@ impl Client {
 
     pub(super) fn tangles(&self) -> &Tangles {
         &self.0.tangles
+    }
+
+    pub(super) fn twins(&self) -> &Twins {
+        &self.0.twins
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {

@@ -13,7 +13,7 @@ use crate::time::Time;
 impl<'a> Attempt<'a> {
     /// Waits only while it holds nothing but earlier keys, so no two calls can wait for each other,
     /// and it waits in each key's own queue, so single-key callers cannot starve it.
-    /// Returns when the first key was taken.
+    /// `claims` may have the first key already. Returns when that was taken.
     pub(super) async fn take_in_order(
         &self,
         keys: &[&str],
@@ -26,7 +26,7 @@ impl<'a> Attempt<'a> {
             0 => lull(at).map_or(Entrance::Queue, Entrance::Lulled),
             _ => Entrance::Onward,
         };
-        let mut first_taken = None;
+        let mut first_taken = claims.first().map(|_| self.engine().now());
         let mut reach = keys.len();
         while let rest @ [_, ..] = &keys[claims.len()..] {
             // Out of turn, a call takes all its keys at once or none.
@@ -50,7 +50,7 @@ impl<'a> Attempt<'a> {
                         } else if claims.len() > before {
                             first_taken.get_or_insert(self.engine().now());
                         }
-                        let taking = self.take_again(&tried, entrance(claims.len()));
+                        let taking = self.granted(self.claim_again(&tried, entrance(claims.len())));
                         claims.push(self.wait_on(refusal, taking).await?);
                     }
                     Some((tried, refusal)) => return Err(self.refused(&tried.key, refusal)),

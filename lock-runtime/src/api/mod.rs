@@ -18,6 +18,7 @@ mod run;
 mod tangles;
 mod telemetry;
 mod ticket;
+mod twins;
 
 pub use admin::{Holder, LockInfo};
 pub use ambient::{current, global, init, lock, lock_all};

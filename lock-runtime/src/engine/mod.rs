@@ -121,13 +121,13 @@ impl Engine {
 
     pub(crate) fn enter_again(
         &self,
-        tried: &Call,
+        earlier: &Call,
         terms: Terms,
         wait: Duration,
         entrance: Entrance,
     ) -> Arc<Call> {
-        self.apply([&*tried.key], Origin::Caller, |state| {
-            state.table.enter_again(tried, terms, wait, entrance)
+        self.apply([&*earlier.key], Origin::Caller, |state| {
+            state.table.enter_again(earlier, terms, wait, entrance)
         })
     }
 

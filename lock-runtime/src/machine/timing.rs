@@ -39,7 +39,7 @@ pub(super) const URGENT_RETRY: Duration = ms(100);
 /// The longest pause between any retries.
 pub(super) const IDLE_RETRY: Duration = ms(500);
 
-/// How long so many `turns` last while `rivals` wait. Passing it on idles it for a round trip, so a
+/// How long so many `turns` last while `rivals` wait. Passing a key on idles it for a round trip, so a
 /// turn lasts several, but a full round must stay well inside the default wait.
 pub(super) fn turn(turns: u32, round_trip: Duration, rivals: u32) -> Duration {
     ((round_trip * 11).max(ms(3)) * turns).min(ms(200) / rivals.max(1))

@@ -76,15 +76,15 @@ impl Table {
         self.enter_as(number, name, terms, wait, entrance)
     }
 
-    /// Enters in the place that `tried`, which is over, had in its key's queue.
+    /// Enters in the place that `earlier`, which waits no more, had in its key's queue.
     pub(crate) fn enter_again(
         &mut self,
-        tried: &Call,
+        earlier: &Call,
         terms: Terms,
         wait: Duration,
         entrance: Entrance,
     ) -> Arc<Call> {
-        self.enter_as(tried.id, &tried.key, terms, wait, entrance)
+        self.enter_as(earlier.id, &earlier.key, terms, wait, entrance)
     }
 
     fn enter_as(
