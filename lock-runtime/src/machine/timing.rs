@@ -15,7 +15,7 @@ pub(super) const CONFIRM_PACE: Duration = ms(5);
 /// A body starts on a grant message only if the grant lasts this long, so that its claim can land.
 pub(super) const CLAIM_ROOM: Duration = ms(400);
 
-/// Bodies that end this soon after a grant message spare the store a claim.
+/// Bodies that end this soon after a grant message spare the store a claim. It never exceeds a round trip.
 pub(super) const CLAIM_DELAY: Duration = ms(1);
 
 /// How often a waiter asks again, which also keeps its place in the queue.

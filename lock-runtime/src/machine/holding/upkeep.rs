@@ -128,7 +128,7 @@ impl Holding {
             return Time::ZERO;
         }
         if !self.claimed {
-            return self.granted + timing::CLAIM_DELAY;
+            return self.granted + timing::CLAIM_DELAY.min(cx.round_trip());
         }
         let renewing = self
             .users
