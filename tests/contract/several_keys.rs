@@ -185,6 +185,8 @@ async fn calls_for_the_same_keys_start_in_the_order_they_came(t: Fixture) {
                 }
             });
             calls.push(start(call).await);
+            // The first call has no place until its try is refused.
+            t.until_waiting("a", 1).await;
         }
         gate.release().await.unwrap();
         try_join_all(calls).await.unwrap();
@@ -193,4 +195,11 @@ async fn calls_for_the_same_keys_start_in_the_order_they_came(t: Fixture) {
             Vec::from_iter((0..30).map(|number| number.to_string()))
         );
     }
+}
+
+#[apply(memory!)]
+async fn a_call_held_up_for_its_whole_wait_names_the_key_in_use(t: Fixture) {
+    let _long = running(t.client.lock_all(["b", "c"])).await;
+    let held_up = t.client.lock_all(["a", "b"]).wait(ms(30));
+    assert_busy(held_up.run(nothing).await, "b");
 }

@@ -66,9 +66,14 @@ impl<'a> Attempt<'a> {
                 // Local bodies are long, so sharing seats gains nothing and would starve other processes.
                 Ok(Pass::HeldUp) => {
                     self.terms.role = Role::Runner;
-                    let again = self.claim_again(&claims[0].call, Entrance::Queue);
-                    Claim::roll_back(take(&mut claims)).await;
-                    claims.push(self.granted(again).await?);
+                    if self.wait_left().is_zero() {
+                        // A last try finds the key to name as busy.
+                        Claim::roll_back(take(&mut claims)).await;
+                    } else {
+                        let again = self.claim_again(&claims[0].call, Entrance::Queue);
+                        claims.clear();
+                        claims.push(self.granted(again).await?);
+                    }
                 }
                 // An early key's lease can run out during the wait for a later one.
                 Err(LockError::Lost { .. }) if losses < LOSSES && !self.wait_left().is_zero() => {

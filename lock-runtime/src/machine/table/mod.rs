@@ -77,6 +77,7 @@ impl Table {
     }
 
     /// Enters in the place that `earlier`, which waits no more, had in its key's queue.
+    /// The two have one id, so while `earlier` sits in a seat, `terms` must not sit with it.
     pub(crate) fn enter_again(
         &mut self,
         earlier: &Call,
