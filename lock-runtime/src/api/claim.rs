@@ -49,15 +49,14 @@ impl<'a> Attempt<'a> {
         )
     }
 
-    /// Waits for one key.
-    pub(super) async fn take(
+    /// Waits for one key. Not an `async fn`, whose arguments would stay in every waiting task.
+    pub(super) fn take(
         &self,
         key: &str,
         wait: Duration,
         entrance: Entrance,
-    ) -> Result<Claim<'a>, LockError> {
+    ) -> impl Future<Output = Result<Claim<'a>, LockError>> {
         self.granted(self.claim(key, self.terms, wait, entrance))
-            .await
     }
 
     /// Queues again in the place that `earlier` had, ahead of the calls that came since.
