@@ -123,7 +123,13 @@ impl Server {
         let cert = dir.file("cert.pem");
         self_sign(&self.certificates().key, &cert).expect("cannot make a certificate");
         self.run(&["CONFIG", "SET", "tls-cert-file", &cert.to_string_lossy()]);
-        self.run(&["CLIENT", "KILL", "TYPE", "normal"]);
+        // In one step, as a subscriber's connection changes between the two types.
+        let mut hang_up = redis::pipe();
+        for kind in ["normal", "pubsub"] {
+            hang_up.cmd("CLIENT").arg(&["KILL", "TYPE", kind]);
+        }
+        let hung_up = hang_up.atomic().exec(&mut self.admin());
+        hung_up.expect("cannot hang up on the clients");
     }
 }
 
