@@ -104,6 +104,8 @@ pub(crate) enum Op {
         /// A release leaves the key taken until this long after the grant.
         floor: Millis,
         approach: Approach,
+        /// A new waiter goes ahead of those that queued less than this long ago.
+        head_start: Millis,
     },
     /// Confirms a hold and resets its lease. Never creates one.
     Keep {

@@ -77,6 +77,32 @@ async fn it_is_not_starved_by_callers_of_single_keys(t: Fixture) {
     }
 }
 
+#[apply(memory!)]
+async fn it_waits_for_a_later_key_ahead_of_the_calls_that_came_after_it(t: Fixture) {
+    let journal = Journal::default();
+    let gates = [t.rival_takes("a").await, t.rival_takes("b").await];
+    let mut calls = Vec::new();
+    for keys in [&["b"][..], &["a", "b"], &["b"]] {
+        let journal = journal.clone();
+        let call = t.client.lock_all(keys);
+        calls.push(start(call.run(async move |_| journal.note(keys.concat()))).await);
+    }
+    for gate in gates {
+        gate.release().await.unwrap();
+        sleep(ms(1)).await;
+    }
+    try_join_all(calls).await.unwrap();
+    assert_eq!(journal.events(), ["b", "ab", "b"]);
+}
+
+#[apply(memory!)]
+async fn it_gets_many_crowded_keys_within_the_default_wait(t: Fixture) {
+    // A lap of one crowd takes about a third of the wait.
+    let _crowds = Vec::from_iter((0..10).map(|key| crowd(t.client.lock(key), 17 + key % 2)));
+    sleep(ms(500)).await;
+    t.client.lock_all(0..10).run(nothing).await.unwrap();
+}
+
 #[apply(every_store!)]
 async fn a_call_behind_a_long_local_body_keeps_no_later_key(t: Fixture) {
     let lock = |keys: [&str; 2]| t.client.lock_all(keys).wait(LONG);

@@ -64,7 +64,7 @@ async fn assert_order_behind(t: &Fixture, taken: &str) {
     let mut calls = Vec::new();
     for number in 0..3 {
         let journal = journal.clone();
-        // Guards share no seat. Calls that do would reach "z" in the order that they wake.
+        // Guards share no seat, so only the first key's queue keeps their order.
         let call = t.client.lock_all(["y", "z"]).wait(LONG).acquire();
         calls.push(start(call.map_ok(move |_guard| journal.note(number))).await);
     }

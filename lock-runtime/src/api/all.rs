@@ -38,7 +38,7 @@ impl<'a> Attempt<'a> {
             return self.gather(keys, None, None).await;
         }
         self.terms = self.terms.gathering();
-        let twin = self.client.twins().join(keys);
+        let twin = self.client.twins().join(keys, self.arrival);
         let knot = self.client.tangles().join(keys, self.started);
         let Some(name) = knot.name() else {
             return self.gather(keys, Some(&twin), None).await;
@@ -70,9 +70,10 @@ impl<'a> Attempt<'a> {
                         // A last try finds the key to name as busy.
                         Claim::roll_back(take(&mut claims)).await;
                     } else {
-                        let again = self.claim_again(&claims[0].call, Entrance::Queue);
+                        // It queues before it lets go, or a later call could take its turn.
+                        let again = self.take(keys[0], self.wait_left(), Entrance::Queue);
                         claims.clear();
-                        claims.push(self.granted(again).await?);
+                        claims.push(again.await?);
                     }
                 }
                 // An early key's lease can run out during the wait for a later one.
@@ -97,7 +98,10 @@ impl<'a> Attempt<'a> {
         baton: Option<&Baton<'_>>,
         claims: &mut Vec<Claim<'a>>,
     ) -> Result<Pass, LockError> {
-        let Some(first_taken) = self.take_in_order(keys, baton, claims).await? else {
+        if let Some(baton) = baton.filter(|baton| claims.is_empty() && baton.lull().is_some()) {
+            self.take_out_of_turn(keys, baton, claims).await?;
+        }
+        let Some(first_taken) = self.take_in_order(keys, claims).await? else {
             return Ok(Pass::Ready);
         };
         let fresh_at = self.refresh(claims, first_taken).await?;

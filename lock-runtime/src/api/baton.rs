@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::claim::{Attempt, Claim};
 use crate::engine::Engine;
-use crate::machine::{Custody, Entrance, Role, Terms};
+use crate::machine::{Bid, Custody, Entrance, Role, Terms};
 use crate::protocol::Mode;
 use crate::store::redis::RESERVED;
 use crate::time::{Millis, Time};
@@ -40,7 +40,11 @@ pub(super) struct Baton<'a> {
 impl<'a> Baton<'a> {
     pub(super) fn ask(attempt: &Attempt<'a>, name: &str) -> Self {
         let key = format!("{RESERVED}baton:{name}");
-        let claim = attempt.claim(&key, TERMS, Duration::MAX, Entrance::Queue);
+        let bid = Bid {
+            terms: TERMS,
+            ..attempt.bid(Duration::MAX, Entrance::Queue)
+        };
+        let claim = attempt.claim(&key, bid);
         let lull_ends = attempt.started + LONGEST_LULL.min(attempt.wait / 2);
         Self {
             engine: attempt.engine(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Client;
 use crate::LockError;
 use crate::engine::{Engine, Origin};
-use crate::machine::{Call, Ending, Entrance, Exit, Refusal, Status, Terms};
+use crate::machine::{Arrival, Bid, Call, Ending, Entrance, Exit, Refusal, Status, Terms};
 use crate::time::Time;
 
 /// What one call to `run` or `acquire` asks of each key.
@@ -16,6 +16,7 @@ use crate::time::Time;
 pub(super) struct Attempt<'a> {
     pub(super) client: &'a Client,
     pub(super) terms: Terms,
+    pub(super) arrival: Arrival,
     pub(super) started: Time,
     pub(super) wait: Duration,
 }
@@ -29,45 +30,35 @@ impl<'a> Attempt<'a> {
         self.started + self.wait - self.engine().now()
     }
 
-    pub(super) fn claims(&self, calls: Vec<Arc<Call>>) -> Vec<Claim<'a>> {
-        calls
-            .into_iter()
-            .map(|call| Claim::new(self.engine(), call))
-            .collect()
+    pub(super) fn bid(&self, wait: Duration, entrance: Entrance) -> Bid {
+        Bid {
+            arrival: self.arrival,
+            terms: self.terms,
+            wait,
+            entrance,
+        }
     }
 
-    pub(super) fn claim(
-        &self,
-        key: &str,
-        terms: Terms,
-        wait: Duration,
-        entrance: Entrance,
-    ) -> Claim<'a> {
-        Claim::new(
-            self.engine(),
-            self.engine().enter(key, terms, wait, entrance),
-        )
+    pub(super) fn claim(&self, key: &str, bid: Bid) -> Claim<'a> {
+        Claim::new(self.engine(), self.engine().enter(key, bid))
     }
 
-    /// Waits for one key. Not an `async fn`, whose arguments would stay in every waiting task.
+    pub(super) fn claim_each(&self, keys: &[&str], bid: impl Fn(usize) -> Bid) -> Vec<Claim<'a>> {
+        let calls = self.engine().enter_each(keys, bid).into_iter();
+        calls.map(|call| Claim::new(self.engine(), call)).collect()
+    }
+
+    /// Queues for one key at once. Not an `async fn`, whose arguments would stay in every waiting task.
     pub(super) fn take(
         &self,
         key: &str,
         wait: Duration,
         entrance: Entrance,
     ) -> impl Future<Output = Result<Claim<'a>, LockError>> {
-        self.granted(self.claim(key, self.terms, wait, entrance))
+        self.granted(self.claim(key, self.bid(wait, entrance)))
     }
 
-    /// Queues again in the place that `earlier` had, ahead of the calls that came since.
-    pub(super) fn claim_again(&self, earlier: &Call, entrance: Entrance) -> Claim<'a> {
-        let call = self
-            .engine()
-            .enter_again(earlier, self.terms, self.wait_left(), entrance);
-        Claim::new(self.engine(), call)
-    }
-
-    pub(super) async fn granted(&self, claim: Claim<'a>) -> Result<Claim<'a>, LockError> {
+    async fn granted(&self, claim: Claim<'a>) -> Result<Claim<'a>, LockError> {
         match poll_fn(|cx| claim.poll(cx)).await {
             Ok(()) => Ok(claim),
             Err(refusal) => Err(self.refused(&claim.call.key, refusal)),
@@ -140,8 +131,10 @@ impl<'a> Claim<'a> {
 
     /// Takes the stake back. Only the first call counts.
     pub(super) fn let_go(&self) {
-        self.engine
-            .exit([&self.call], Exit::Unused, Origin::Background);
+        if let Status::Waiting | Status::Held { .. } | Status::Lost { .. } = self.call.status() {
+            self.engine
+                .exit([&self.call], Exit::Unused, Origin::Background);
+        }
     }
 
     /// Hands the duty to let go over to the caller.
@@ -161,7 +154,7 @@ impl<'a> Claim<'a> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        if !self.kept && !matches!(self.call.status(), Status::Refused(_)) {
+        if !self.kept {
             self.let_go();
         }
     }

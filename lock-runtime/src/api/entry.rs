@@ -14,7 +14,7 @@ use super::telemetry::Report;
 use super::{Held, Lock, OnLost, current};
 use crate::LockError;
 use crate::engine::Origin;
-use crate::machine::{Amendment, Ending, Entrance, Exit, Refusal};
+use crate::machine::{Amendment, Arrival, Ending, Entrance, Exit, Refusal};
 use crate::protocol::Mode;
 use crate::time::Millis;
 
@@ -52,6 +52,7 @@ pub async fn enter(lock: Lock) -> Result<Entered, LockError> {
     let attempt = Attempt {
         client,
         terms,
+        arrival: Arrival::next(),
         started,
         wait,
     };

@@ -2,12 +2,13 @@
 
 use std::future::poll_fn;
 use std::task::Poll;
+use std::time::Duration;
 
 use futures_util::TryFutureExt;
 
 use super::claim::{Attempt, Claim};
 use crate::LockError;
-use crate::machine::Refusal;
+use crate::machine::{Entrance, Refusal};
 
 impl Attempt<'_> {
     /// Takes the first of `keys` that is free, else the first to come free. Returns its place in `keys`.
@@ -21,7 +22,9 @@ impl Attempt<'_> {
         let mut open: Vec<usize> = (0..keys.len()).collect();
         while !open.is_empty() {
             let names: Vec<_> = open.iter().map(|&at| keys[at]).collect();
-            let picks = self.claims(self.engine().pick(&names, self.terms));
+            let picks = self.claim_each(&names, |at| {
+                self.bid(Duration::ZERO, Entrance::Pick { leads: at == 0 })
+            });
             for (at, claim) in std::mem::take(&mut open).into_iter().zip(picks) {
                 match poll_fn(|cx| claim.poll(cx)).await {
                     Ok(()) => return Ok((at, claim)),
@@ -36,7 +39,7 @@ impl Attempt<'_> {
             return Err(self.refused(shown, refusal));
         }
 
-        let mut claims = self.claims(self.engine().enter_each(keys, self.terms, wait));
+        let mut claims = self.claim_each(keys, |_| self.bid(wait, Entrance::Queue));
         let won = poll_fn(|cx| {
             let mut verdict = Poll::Ready(Err(Refusal::Busy));
             for (at, claim) in claims.iter().enumerate() {

@@ -5,18 +5,18 @@
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
-/// The hash of a call's keys, and its order of arrival.
-type Place = (u64, u64);
+use crate::machine::Arrival;
+
+/// The hash of a call's keys, and when it came.
+type Place = (u64, Arrival);
 
 #[derive(Default)]
 pub(super) struct Twins {
     hasher: RandomState,
-    arrivals: AtomicU64,
     gathering: Mutex<BTreeMap<Place, Option<Waker>>>,
 }
 
@@ -28,8 +28,7 @@ pub(super) struct Twin<'a> {
 
 impl Twins {
     /// Adds a call for the sorted `keys`.
-    pub(super) fn join(&self, keys: &[&str]) -> Twin<'_> {
-        let arrival = self.arrivals.fetch_add(1, Ordering::Relaxed);
+    pub(super) fn join(&self, keys: &[&str], arrival: Arrival) -> Twin<'_> {
         let place = (self.hasher.hash_one(keys), arrival);
         self.gathering.lock().insert(place, None);
         Twin { twins: self, place }
@@ -42,7 +41,7 @@ impl Twin<'_> {
         poll_fn(|cx| {
             let mut gathering = self.twins.gathering.lock();
             if gathering
-                .range((self.place.0, 0)..self.place)
+                .range((self.place.0, Arrival::EARLIEST)..self.place)
                 .next()
                 .is_none()
             {
@@ -60,7 +59,9 @@ impl Drop for Twin<'_> {
         let (keys, _) = self.place;
         let mut gathering = self.twins.gathering.lock();
         gathering.remove(&self.place);
-        let eldest = gathering.range_mut((keys, 0)..=(keys, u64::MAX)).next();
+        let eldest = gathering
+            .range_mut((keys, Arrival::EARLIEST)..=(keys, Arrival::LATEST))
+            .next();
         let waker = eldest.and_then(|(_, waker)| waker.take());
         drop(gathering);
         if let Some(waker) = waker {

@@ -16,7 +16,7 @@ use tokio::time::Sleep;
 use self::memory::OnMemory;
 use self::redis::OnRedis;
 use crate::background;
-use crate::machine::{Amended, Amendment, Call, Effects, Entrance, Exit, Settings, Table, Terms};
+use crate::machine::{Amended, Amendment, Bid, Call, Effects, Exit, Settings, Table};
 use crate::protocol::{Cause, Outcome, Request, Token};
 pub(crate) use crate::store::redis::Origin;
 use crate::time::Time;
@@ -107,51 +107,16 @@ impl Engine {
         }
     }
 
-    pub(crate) fn enter(
-        &self,
-        key: &str,
-        terms: Terms,
-        wait: Duration,
-        entrance: Entrance,
-    ) -> Arc<Call> {
-        self.apply([key], Origin::Caller, |state| {
-            state.table.enter(key, terms, wait, entrance)
-        })
+    pub(crate) fn enter(&self, key: &str, bid: Bid) -> Arc<Call> {
+        self.apply([key], Origin::Caller, |state| state.table.enter(key, bid))
     }
 
-    pub(crate) fn enter_again(
-        &self,
-        earlier: &Call,
-        terms: Terms,
-        wait: Duration,
-        entrance: Entrance,
-    ) -> Arc<Call> {
-        self.apply([&*earlier.key], Origin::Caller, |state| {
-            state.table.enter_again(earlier, terms, wait, entrance)
-        })
-    }
-
-    /// Enters for all of `keys` at once, so that their requests travel together.
-    pub(crate) fn enter_each(&self, keys: &[&str], terms: Terms, wait: Duration) -> Vec<Arc<Call>> {
+    /// Enters for all of `keys` at once, so that their requests travel together. `bid` is given each one's place.
+    pub(crate) fn enter_each(&self, keys: &[&str], bid: impl Fn(usize) -> Bid) -> Vec<Arc<Call>> {
         self.apply(keys.iter().copied(), Origin::Caller, |state| {
-            keys.iter()
-                .map(|key| state.table.enter(key, terms, wait, Entrance::Queue))
+            let keys = keys.iter().enumerate();
+            keys.map(|(at, key)| state.table.enter(key, bid(at)))
                 .collect()
-        })
-    }
-
-    /// Tries `keys` in order, taking the first that is free.
-    pub(crate) fn pick(&self, keys: &[&str], terms: Terms) -> Vec<Arc<Call>> {
-        self.apply(keys.iter().copied(), Origin::Caller, |state| {
-            let enter = |(at, key): (usize, &&str)| {
-                state.table.enter(
-                    key,
-                    terms,
-                    Duration::ZERO,
-                    Entrance::Pick { leads: at == 0 },
-                )
-            };
-            keys.iter().enumerate().map(enter).collect()
         })
     }
 

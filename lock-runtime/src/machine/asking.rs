@@ -43,6 +43,7 @@ pub(super) struct Refused {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Demand {
     pub(super) approach: Approach,
+    pub(super) head_start: Millis,
     pub(super) not_before: Time,
     /// A call needs a fresh answer to end its wait.
     pub(super) urgent: bool,
@@ -147,6 +148,7 @@ impl Asking {
             ttl: self.ttl(),
             floor: self.terms.floor,
             approach: demand.approach,
+            head_start: demand.head_start,
         };
         line.send(key, acquire, cx);
         Time::NEVER

@@ -6,13 +6,13 @@ use std::task::Waker;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::bid::Arrival;
 use crate::protocol::Cause;
 use crate::time::Time;
 
 #[derive(Debug)]
 pub(crate) struct Call {
-    /// Rises in order of arrival.
-    pub(super) id: u64,
+    pub(crate) arrival: Arrival,
     pub(crate) key: Arc<str>,
     state: Mutex<State>,
     over: Notify,
@@ -66,14 +66,14 @@ pub(crate) enum Ending {
 }
 
 impl Call {
-    pub(super) fn new(id: u64, key: Arc<str>) -> Arc<Self> {
+    pub(super) fn new(arrival: Arrival, key: Arc<str>) -> Arc<Self> {
         let state = State {
             status: Status::Waiting,
             waker: None,
             uptake: Uptake::Pending,
         };
         Arc::new(Self {
-            id,
+            arrival,
             key,
             state: Mutex::new(state),
             over: Notify::new(),

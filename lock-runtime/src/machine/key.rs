@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::asking::Asking;
+use super::bid::Entrance;
 use super::call::{Call, Ending, Status};
 use super::context::Context;
 use super::holding::{Candidate, Exit, Holding};
@@ -30,19 +31,6 @@ pub(super) struct Key {
     pub(super) stand_back: Time,
     /// This process has waited for Redisson since it last held the key.
     pub(super) yielded: bool,
-}
-
-/// How a call comes to a key.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Entrance {
-    /// Behind all earlier calls, which rouses any that are lulled.
-    Queue,
-    /// For a later key of a call that holds some already. It passes lulled calls, which hold none.
-    Onward,
-    /// It takes its place in the queue, but needs nothing done until then, or until the key is roused.
-    Lulled(Time),
-    /// As a candidate of `lock_first`.
-    Pick { leads: bool },
 }
 
 /// Which messages a key needs.
@@ -73,7 +61,10 @@ impl Key {
                 self.rouse();
                 self.queue.push(waiter);
             }
-            Entrance::Onward => self.queue.push(waiter),
+            Entrance::Onward(began) => self.queue.push(Waiter {
+                head_start: timing::head_start(cx.now - began),
+                ..waiter
+            }),
             Entrance::Lulled(ends) => self.lull.push(waiter, ends),
             Entrance::Pick { leads } => {
                 let approach = Approach::Pick { leads };
@@ -90,11 +81,13 @@ impl Key {
     pub(super) fn exit(&mut self, call: &Arc<Call>, exit: Exit, cx: &mut Context) {
         match call.status() {
             Status::Waiting => {
-                let queued = self.queue.remove(call.id, cx.settings.timeout);
-                if queued.or_else(|| self.lull.remove(call.id)).is_none() {
+                let queued = self.queue.remove(call.arrival, cx.settings.timeout);
+                if queued.or_else(|| self.lull.remove(call.arrival)).is_none() {
                     for seat in &mut self.seats {
                         if let Phase::Asking(asking) = &mut seat.phase {
-                            asking.pick.take_if(|pick| pick.0.call.id == call.id);
+                            asking
+                                .pick
+                                .take_if(|pick| pick.0.call.arrival == call.arrival);
                         }
                     }
                 }

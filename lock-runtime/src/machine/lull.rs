@@ -2,45 +2,46 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::bid::Arrival;
 use super::queue::{Queue, Waiter};
 use crate::time::Time;
 
 #[derive(Debug, Default)]
 pub(super) struct Lull {
-    /// By order of arrival, each with when it goes on without the baton.
-    waiters: BTreeMap<u64, (Waiter, Time)>,
-    ends: BTreeSet<(Time, u64)>,
+    /// Each with when it goes on without the baton.
+    waiters: BTreeMap<Arrival, (Waiter, Time)>,
+    ends: BTreeSet<(Time, Arrival)>,
 }
 
 impl Lull {
     pub(super) fn push(&mut self, waiter: Waiter, ends: Time) {
-        let (id, ends) = (waiter.call.id, ends.min(waiter.deadline));
-        self.ends.insert((ends, id));
-        self.waiters.insert(id, (waiter, ends));
+        let (arrival, ends) = (waiter.call.arrival, ends.min(waiter.deadline));
+        self.ends.insert((ends, arrival));
+        self.waiters.insert(arrival, (waiter, ends));
     }
 
-    pub(super) fn remove(&mut self, id: u64) -> Option<Waiter> {
-        let (waiter, ends) = self.waiters.remove(&id)?;
-        self.ends.remove(&(ends, id));
+    pub(super) fn remove(&mut self, arrival: Arrival) -> Option<Waiter> {
+        let (waiter, ends) = self.waiters.remove(&arrival)?;
+        self.ends.remove(&(ends, arrival));
         Some(waiter)
     }
 
     pub(super) fn rouse(&mut self, queue: &mut Queue) {
-        self.rouse_up_to(u64::MAX, queue);
+        self.rouse_up_to(Arrival::LATEST, queue);
     }
 
     pub(super) fn expire(&mut self, now: Time, queue: &mut Queue) {
-        while let Some(&(ends, id)) = self.ends.first()
+        while let Some(&(ends, arrival)) = self.ends.first()
             && ends <= now
         {
-            self.rouse_up_to(id, queue);
+            self.rouse_up_to(arrival, queue);
         }
     }
 
-    fn rouse_up_to(&mut self, last: u64, queue: &mut Queue) {
-        while let Some((&id, _)) = self.waiters.first_key_value()
-            && id <= last
-            && let Some(waiter) = self.remove(id)
+    fn rouse_up_to(&mut self, last: Arrival, queue: &mut Queue) {
+        while let Some((&arrival, _)) = self.waiters.first_key_value()
+            && arrival <= last
+            && let Some(waiter) = self.remove(arrival)
         {
             queue.push(waiter);
         }
@@ -59,7 +60,7 @@ impl Lull {
 mod tests {
     use std::time::Duration;
 
-    use crate::machine::{Custody, Entrance, Refusal, Role, Settings, Status, Table, Terms};
+    use crate::machine::{Bid, Custody, Entrance, Refusal, Role, Settings, Status, Table, Terms};
     use crate::protocol::Mode;
     use crate::time::{Millis, Time};
 
@@ -80,7 +81,11 @@ mod tests {
             role: Role::Gatherer,
         };
         let lull_ends = Time::ZERO + timeout / 2;
-        let call = table.enter("k", terms, timeout, Entrance::Lulled(lull_ends));
+        let bid = Bid {
+            entrance: Entrance::Lulled(lull_ends),
+            ..Bid::new(terms, timeout)
+        };
+        let call = table.enter("k", bid);
         assert!(table.effects().requests.is_empty());
         assert_eq!(table.next_timer(), lull_ends);
 

@@ -8,6 +8,7 @@
 //! one seat, readers pool in one, and each permit takes its own.
 
 mod asking;
+mod bid;
 mod call;
 mod context;
 mod holding;
@@ -23,10 +24,10 @@ mod table;
 mod terms;
 mod timing;
 
+pub(crate) use bid::{Arrival, Bid, Entrance};
 pub(crate) use call::{Call, Ending, Refusal, Status};
 pub(crate) use context::{Effects, Settings};
 pub(crate) use holding::{Amended, Amendment, Exit};
-pub(crate) use key::Entrance;
 pub(crate) use table::Table;
 pub(crate) use terms::{Custody, Role, Terms};
 pub(crate) use timing::backoff;

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::bid::Arrival;
 use super::call::Call;
 use super::terms::Terms;
 use crate::protocol::Mode;
-use crate::time::Time;
+use crate::time::{Millis, Time};
 
 #[derive(Debug)]
 pub(super) struct Waiter {
@@ -16,6 +17,7 @@ pub(super) struct Waiter {
     pub(super) arrived: Time,
     /// From here on the call can be told `Busy`.
     pub(super) deadline: Time,
+    pub(super) head_start: Millis,
 }
 
 impl Waiter {
@@ -29,11 +31,11 @@ impl Waiter {
 pub(super) struct Queue {
     /// A patient call that is alone, as most are, needs no trees.
     lone: Option<Box<Waiter>>,
-    waiters: BTreeMap<u64, Waiter>,
+    waiters: BTreeMap<Arrival, Waiter>,
     /// Calls with wait left, by deadline.
-    patient: BTreeSet<(Time, u64)>,
+    patient: BTreeSet<(Time, Arrival)>,
     /// Calls past their deadline that still need a verdict, by when they give up.
-    overdue: BTreeSet<(Time, u64)>,
+    overdue: BTreeSet<(Time, Arrival)>,
     writers: usize,
 }
 
@@ -51,21 +53,21 @@ impl Queue {
     }
 
     fn plant(&mut self, waiter: Waiter) {
-        self.patient.insert((waiter.deadline, waiter.call.id));
-        self.waiters.insert(waiter.call.id, waiter);
+        self.patient.insert((waiter.deadline, waiter.call.arrival));
+        self.waiters.insert(waiter.call.arrival, waiter);
     }
 
-    pub(super) fn remove(&mut self, id: u64, timeout: Duration) -> Option<Waiter> {
-        let lone = self.lone.take_if(|waiter| waiter.call.id == id);
+    pub(super) fn remove(&mut self, arrival: Arrival, timeout: Duration) -> Option<Waiter> {
+        let lone = self.lone.take_if(|waiter| waiter.call.arrival == arrival);
         let waiter = lone
             .map(|lone| *lone)
-            .or_else(|| self.waiters.remove(&id))?;
+            .or_else(|| self.waiters.remove(&arrival))?;
         self.writers -= usize::from(waiter.terms.mode == Mode::Exclusive);
         if self.waiters.is_empty() {
             // An emptied tree keeps its root, which is most of a held key's memory.
             *self = Self::default();
-        } else if !self.patient.remove(&(waiter.deadline, id)) {
-            self.overdue.remove(&(waiter.gives_up(timeout), id));
+        } else if !self.patient.remove(&(waiter.deadline, arrival)) {
+            self.overdue.remove(&(waiter.gives_up(timeout), arrival));
         }
         Some(waiter)
     }
@@ -90,17 +92,19 @@ impl Queue {
         if let Some(waiter) = self.lone.take_if(|waiter| waiter.deadline <= now) {
             self.plant(*waiter);
         }
-        while let Some(&(deadline, id)) = self.patient.first()
+        while let Some(&(deadline, arrival)) = self.patient.first()
             && deadline <= now
         {
             self.patient.pop_first();
             self.overdue
-                .insert((self.waiters[&id].gives_up(timeout), id));
+                .insert((self.waiters[&arrival].gives_up(timeout), arrival));
         }
     }
 
     pub(super) fn first_overdue(&self) -> Option<&Waiter> {
-        self.overdue.first().map(|(_, id)| &self.waiters[id])
+        self.overdue
+            .first()
+            .map(|(_, arrival)| &self.waiters[arrival])
     }
 
     pub(super) fn has_writer(&self) -> bool {

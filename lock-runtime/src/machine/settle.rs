@@ -12,7 +12,7 @@ use super::seat::{Phase, Seat};
 use super::shelf::Shelf;
 use super::terms::Terms;
 use crate::protocol::{Approach, Cause, Courtesy, Mode, Trouble};
-use crate::time::Time;
+use crate::time::{Millis, Time};
 
 /// The most seats that wait in the store at once for one key.
 const ASKING_SEATS: usize = 64;
@@ -90,7 +90,7 @@ impl Key {
             while let Phase::Holding(holding) = &mut seat.phase
                 && let Some(head) = self.queue.head()
                 && holding.accepts(&head.terms, &self.queue, cx)
-                && let Some(head) = self.queue.remove(head.call.id, cx.settings.timeout)
+                && let Some(head) = self.queue.remove(head.call.arrival, cx.settings.timeout)
             {
                 holding.seat(head, &seat.line, cx);
                 seat.due = Time::ZERO;
@@ -121,7 +121,7 @@ impl Key {
             } else {
                 return blocked_from;
             };
-            if let Some(waiter) = self.queue.remove(waiter.call.id, cx.settings.timeout) {
+            if let Some(waiter) = self.queue.remove(waiter.call.arrival, cx.settings.timeout) {
                 cx.tell(waiter.call, Status::Refused(refusal));
             }
             self.admit(cx);
@@ -219,10 +219,14 @@ impl Key {
                     }
                     _ => Time::ZERO,
                 };
+                // A process that has just had its turn goes last.
+                let head = self.queue.head().filter(|_| !behind_own_release);
+                let head_start = head.map_or(Millis::ZERO, |head| head.head_start);
                 match approach {
                     Some(approach) => {
                         let demand = Demand {
                             approach,
+                            head_start,
                             not_before,
                             urgent,
                         };

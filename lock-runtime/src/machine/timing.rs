@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::time::Millis;
+
 const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
@@ -39,10 +41,19 @@ pub(super) const URGENT_RETRY: Duration = ms(100);
 /// The longest pause between any retries.
 pub(super) const IDLE_RETRY: Duration = ms(500);
 
+/// The longest that all waiters' turns take together, which is well inside the default wait.
+const ROUND: Duration = ms(200);
+
 /// How long so many `turns` last while `rivals` wait. Passing a key on idles it for a round trip, so a
-/// turn lasts several, but a full round must stay well inside the default wait.
+/// turn lasts several.
 pub(super) fn turn(turns: u32, round_trip: Duration, rivals: u32) -> Duration {
-    ((round_trip * 11).max(ms(3)) * turns).min(ms(200) / rivals.max(1))
+    ((round_trip * 11).max(ms(3)) * turns).min(ROUND / rivals.max(1))
+}
+
+/// What a call has `waited` for earlier keys counts in the next one's queue, or it would keep them idle
+/// through a round for each key. The bound keeps such calls from starving the rest.
+pub(super) fn head_start(waited: Duration) -> Millis {
+    Millis(waited.min(ROUND).as_millis() as u64)
 }
 
 /// How long a process leaves a key to Redisson's waiters.

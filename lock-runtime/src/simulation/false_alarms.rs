@@ -3,7 +3,7 @@
 use super::ms;
 use super::puppet::{KEY, Puppet, TIMEOUT, plain};
 use super::server::Server;
-use crate::machine::{Ending, Entrance, Exit, Refusal, Status, Terms};
+use crate::machine::{Bid, Ending, Entrance, Exit, Refusal, Status, Terms};
 use crate::protocol::Mode;
 use crate::time::Millis;
 
@@ -15,9 +15,12 @@ fn a_lull_beside_an_answered_call_is_no_silence() {
     Puppet::new("holder", TIMEOUT).ask(&mut server, plain(LEASE));
     let mut process = Puppet::new("waiter", ms(100));
     let (terms, wait) = (plain(LEASE), ms(200));
-    let call = process.table.enter(KEY, terms, wait, Entrance::Queue);
-    let lulled = Entrance::Lulled(process.now + ms(250));
-    process.table.enter(KEY, terms, ms(500), lulled);
+    let call = process.table.enter(KEY, Bid::new(terms, wait));
+    let lulled = Bid {
+        entrance: Entrance::Lulled(process.now + ms(250)),
+        ..Bid::new(terms, ms(500))
+    };
+    process.table.enter(KEY, lulled);
     process.exchange(&mut server);
 
     process.pass(wait);
@@ -60,7 +63,7 @@ fn a_call_that_leaves_as_its_shared_seat_runs_out_waits_for_no_answer() {
         ..plain(Millis(100))
     };
     let leaves = process.ask(&mut server, reader);
-    process.table.enter(KEY, reader, ms(500), Entrance::Queue);
+    process.table.enter(KEY, Bid::new(reader, ms(500)));
     process.pass(ms(5));
     process.exchange(&mut server);
     process.pass(ms(85));

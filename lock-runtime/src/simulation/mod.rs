@@ -24,6 +24,7 @@ mod referee;
 mod server;
 mod shelved;
 mod task;
+mod turns;
 mod waits;
 mod world;
 

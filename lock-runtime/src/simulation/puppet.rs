@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::ms;
 use super::server::Server;
-use crate::machine::{Amendment, Call, Custody, Entrance, Role, Settings, Table, Terms};
+use crate::machine::{Amendment, Bid, Call, Custody, Role, Settings, Table, Terms};
 use crate::protocol::{Mode, Outcome, Replicas, Reply, Request};
 use crate::time::{Millis, Time};
 
@@ -31,7 +31,7 @@ pub(super) fn on_store(now: Time) -> Time {
 
 /// Its requests take no time to arrive, so that no delay adds to their leases.
 pub(super) struct Puppet {
-    name: &'static str,
+    pub(super) name: &'static str,
     pub(super) table: Table,
     pub(super) now: Time,
 }
@@ -49,7 +49,7 @@ impl Puppet {
     }
 
     pub(super) fn ask(&mut self, server: &mut Server, terms: Terms) -> Arc<Call> {
-        let call = self.table.enter(KEY, terms, ms(500), Entrance::Queue);
+        let call = self.table.enter(KEY, Bid::new(terms, ms(500)));
         self.exchange(server);
         call
     }

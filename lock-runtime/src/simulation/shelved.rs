@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::ms;
 use super::puppet::{KEY, Puppet, TIMEOUT, plain};
 use super::server::Server;
-use crate::machine::{Call, Entrance, Exit, Refusal, Status, Terms};
+use crate::machine::{Bid, Call, Exit, Refusal, Status, Terms};
 use crate::protocol::Mode;
 use crate::time::Millis;
 
@@ -30,9 +30,7 @@ fn with_every_permit() -> (Puppet, Vec<Arc<Call>>) {
 }
 
 fn try_once(process: &mut Puppet) -> Status {
-    let call = process
-        .table
-        .enter(KEY, permit(), Duration::ZERO, Entrance::Queue);
+    let call = process.table.enter(KEY, Bid::new(permit(), Duration::ZERO));
     call.status()
 }
 

@@ -39,7 +39,7 @@ impl Wait {
     fn is_behind(&self, earlier: &Self) -> bool {
         let may_pass = matches!(
             (self.entrance, earlier.entrance),
-            (Entrance::Onward, Entrance::Lulled(_))
+            (Entrance::Onward(_), Entrance::Lulled(_))
         );
         self.queues
             && earlier.queues
@@ -50,7 +50,8 @@ impl Wait {
 
 impl Waits {
     pub(super) fn add(&mut self, wait: Wait) {
-        self.0.push(wait);
+        let earlier = |other: &Wait| other.call.arrival <= wait.call.arrival;
+        self.0.insert(self.0.partition_point(earlier), wait);
     }
 
     pub(super) fn note_answer(&mut self, process: usize, key: &str, now: Time) {

@@ -26,7 +26,7 @@ pub(crate) struct Memory {
 #[derive(Debug, Default)]
 struct Lock {
     holders: Holders,
-    /// In order of arrival.
+    /// In order of place.
     waiters: VecDeque<Entry>,
     news: Vec<(Arc<str>, News)>,
     /// The waiters go with the key then, unless a request comes first.
@@ -42,6 +42,8 @@ struct Entry {
     mode: Mode,
     count: u32,
     floor: Time,
+    /// When it queued, less its head start.
+    place: Time,
     ends: Time,
 }
 
@@ -95,6 +97,7 @@ impl Memory {
                 ttl,
                 floor,
                 approach,
+                head_start,
             } => {
                 if approach == (Approach::Pick { leads: true }) {
                     *picking = Picking::Open;
@@ -111,6 +114,7 @@ impl Memory {
                     mode,
                     count: 1,
                     floor: Time::ZERO,
+                    place: now - head_start.span(),
                     ends: now + WAITER_LIFE.span(),
                 };
                 let only_looks = picks && *picking == Picking::Leaderless;
@@ -241,7 +245,12 @@ impl Lock {
                     (self.waiters[at].seq, self.waiters[at].ends) = (seq, asker.ends);
                 }
             }
-            None => self.waiters.push_back(asker),
+            None => {
+                let ahead = self
+                    .waiters
+                    .partition_point(|waiter| waiter.place <= asker.place);
+                self.waiters.insert(ahead, asker);
+            }
         }
         self.promote(Some(&token));
         if let Some(entry) = self.holders.get(&token) {

@@ -3,9 +3,9 @@
 use tokio::sync::oneshot;
 
 use super::Holding;
-use crate::machine::Call;
 use crate::machine::context::Context;
 use crate::machine::line::Line;
+use crate::machine::{Arrival, Call};
 use crate::protocol::Cause;
 use crate::time::{Millis, Time};
 
@@ -23,7 +23,7 @@ pub(crate) type Amended = Result<Option<u64>, Cause>;
 
 #[derive(Debug)]
 pub(super) struct Pending {
-    pub(super) call: u64,
+    pub(super) call: Arrival,
     pub(super) fence: Option<u64>,
     /// Only a request numbered above this answers it.
     pub(super) after: u64,
@@ -53,7 +53,7 @@ impl Holding {
         self.publish_deadlines(line);
         self.stale = true;
         self.amendments.push(Pending {
-            call: call.id,
+            call: call.arrival,
             fence: amendment.fence,
             after: line.seq,
             gives_up: cx.now + cx.settings.timeout,

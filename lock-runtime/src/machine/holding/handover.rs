@@ -54,7 +54,15 @@ impl Holding {
             && self.floor == Time::ZERO
             && self.until - cx.now >= needed
             && cx.now - self.confirmed <= timing::TRUST
-            && self.turn_goes_on(terms, queue, cx)
+            && (self.turn_goes_on(terms, queue, cx) || self.was_passed(queue))
+    }
+
+    /// Whether the next call came before one that sits here, which may be waiting for it to start.
+    fn was_passed(&self, queue: &Queue) -> bool {
+        let latest = self.users.iter().map(|user| user.call.arrival).max();
+        queue
+            .head()
+            .is_some_and(|head| Some(head.call.arrival) < latest)
     }
 
     fn turn_goes_on(&self, terms: &Terms, queue: &Queue, cx: &Context) -> bool {

@@ -133,7 +133,7 @@ impl Holding {
 
     fn user_mut(&mut self, call: &Call) -> Option<&mut User> {
         let mut users = self.users.iter_mut();
-        users.find(|user| user.call.id == call.id && !user.lost)
+        users.find(|user| user.call.arrival == call.arrival && !user.lost)
     }
 
     fn status_of(&self, user: &User, line: &Line) -> Status {
@@ -150,11 +150,16 @@ impl Holding {
     }
 
     pub(super) fn exit(&mut self, call: &Arc<Call>, exit: Exit, cx: &mut Context) {
-        let Some(at) = self.users.iter().position(|user| user.call.id == call.id) else {
+        let Some(at) = self
+            .users
+            .iter()
+            .position(|user| user.call.arrival == call.arrival)
+        else {
             return;
         };
         let user = self.users.remove(at);
-        self.amendments.retain(|pending| pending.call != call.id);
+        self.amendments
+            .retain(|pending| pending.call != call.arrival);
         self.stale |= !self.users.is_empty();
         if exit != Exit::Unused {
             self.parting = Parting::Plain;

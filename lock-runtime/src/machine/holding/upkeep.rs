@@ -58,7 +58,7 @@ impl Holding {
             user.lost = true;
             drop(user.stage.take_candidate());
             self.amendments
-                .retain(|pending| pending.call != user.call.id);
+                .retain(|pending| pending.call != user.call.arrival);
             cx.tell(user.call.clone(), Status::Lost { token: line.token });
         }
         for pending in self

@@ -4,19 +4,18 @@ mod step_up;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use super::bid::Bid;
 use super::call::Call;
 use super::context::{Context, Effects, Settings};
 use super::holding::{Amended, Amendment, Exit};
-use super::key::{Ears, Entrance, Key};
+use super::key::{Ears, Key};
 use super::queue::Waiter;
-use super::terms::Terms;
 use crate::protocol::{Message, Outcome, Request, Token};
 use crate::sparse;
-use crate::time::Time;
+use crate::time::{Millis, Time};
 
 #[derive(Debug)]
 pub(crate) struct Table {
@@ -65,37 +64,7 @@ impl Table {
         self.cx.next_number()
     }
 
-    pub(crate) fn enter(
-        &mut self,
-        name: &str,
-        terms: Terms,
-        wait: Duration,
-        entrance: Entrance,
-    ) -> Arc<Call> {
-        let number = self.cx.next_number();
-        self.enter_as(number, name, terms, wait, entrance)
-    }
-
-    /// Enters in the place that `earlier`, which waits no more, had in its key's queue.
-    /// The two have one id, so while `earlier` sits in a seat, `terms` must not sit with it.
-    pub(crate) fn enter_again(
-        &mut self,
-        earlier: &Call,
-        terms: Terms,
-        wait: Duration,
-        entrance: Entrance,
-    ) -> Arc<Call> {
-        self.enter_as(earlier.id, &earlier.key, terms, wait, entrance)
-    }
-
-    fn enter_as(
-        &mut self,
-        number: u64,
-        name: &str,
-        terms: Terms,
-        wait: Duration,
-        entrance: Entrance,
-    ) -> Arc<Call> {
+    pub(crate) fn enter(&mut self, name: &str, bid: Bid) -> Arc<Call> {
         let name = match self.keys.get_key_value(name) {
             Some((name, _)) => name.clone(),
             None => {
@@ -103,21 +72,22 @@ impl Table {
                 let row = Row {
                     key: Key::new(name.clone()),
                     timer: Time::NEVER,
-                    number,
+                    number: self.cx.next_number(),
                     ears: Ears::default(),
                 };
                 self.keys.insert(name.clone(), Box::new(row));
                 name
             }
         };
-        let call = Call::new(number, name);
+        let call = Call::new(bid.arrival, name);
         let waiter = Waiter {
             call: call.clone(),
-            terms,
+            terms: bid.terms,
             arrived: self.cx.now,
-            deadline: self.cx.now + wait,
+            deadline: self.cx.now + bid.wait,
+            head_start: Millis::ZERO,
         };
-        self.update(&call.key, |key, cx| key.enter(waiter, entrance, cx));
+        self.update(&call.key, |key, cx| key.enter(waiter, bid.entrance, cx));
         call
     }
 

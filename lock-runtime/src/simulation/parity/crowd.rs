@@ -91,6 +91,7 @@ fn acquire(mode: Mode, ttl: Millis) -> Op {
         ttl,
         floor: Millis::ZERO,
         approach: Approach::Queue(Courtesy::Fresh),
+        head_start: Millis::ZERO,
     }
 }
 

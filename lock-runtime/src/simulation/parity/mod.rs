@@ -228,7 +228,12 @@ fn they_agree_while_format_1_shares_the_keys() {
         let (new, traffic) = crowded(&mut dice);
         let mut versions = vec![Version::Format1; dice.pick(&[1, 3])];
         versions.extend(vec![new; dice.pick(&[1, 3, 9])]);
-        compare(&mut lua, &versions, traffic, &mut dice);
+        compare(
+            &mut lua,
+            &versions,
+            traffic.without_head_starts(),
+            &mut dice,
+        );
     });
 }
 
@@ -239,6 +244,7 @@ fn a_hash_whose_entries_are_all_replaced_still_expires() {
         ttl: Millis(1000),
         floor: Millis(floor),
         approach: Approach::Queue(Courtesy::Fresh),
+        head_start: Millis::ZERO,
     };
     let mut lua = Lua::start();
     // The queue outlasts the floor, and then its only waiter.

@@ -19,6 +19,7 @@ pub(super) struct Traffic {
     /// The share of requests that do more than take a key plainly or let it go.
     variety: f64,
     pauses: Vec<u64>,
+    head_starts: Vec<u64>,
     /// How many holders have yet to arrive before the rest begins.
     crowd: u32,
     seats: Vec<Seat>,
@@ -47,6 +48,7 @@ impl Traffic {
             modes: dice.some_of(&[Mode::Exclusive, Mode::Shared, permits(1), permits(3)]),
             variety: dice.pick(&[0.05, 0.4, 0.8]),
             pauses: dice.some_of(&[0, 0, 0, 0, 100, 100, 500]),
+            head_starts: dice.some_of(&[0, 0, 0, 1, 3, 102, 200]),
             crowd: 0,
             seats: Vec::new(),
             sent: Vec::new(),
@@ -64,6 +66,14 @@ impl Traffic {
             variety: dice.pick(&[0.4, 0.8, 0.9]),
             crowd,
             ..Self::draw(dice)
+        }
+    }
+
+    /// Format 1's waiters do not say when they came.
+    pub(super) fn without_head_starts(self) -> Self {
+        Self {
+            head_starts: vec![0],
+            ..self
         }
     }
 
@@ -197,6 +207,7 @@ impl Traffic {
             ttl: lease(dice).max(floor),
             floor,
             approach,
+            head_start: Millis(dice.pick(&self.head_starts)),
         };
         self.numbered(seat, acquire)
     }

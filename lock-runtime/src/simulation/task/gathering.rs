@@ -71,8 +71,10 @@ impl World {
             Poll::Ready(true) => self.start_body(task, state.calls, state.first_taken),
             Poll::Pending if self.now < state.gives_up => Stage::Gathering(state),
             Poll::Pending => {
+                let mut again = Gathering::new(task.job.terms);
+                self.enter_next(task, &mut again);
                 self.exit(task, &state.calls, Exit::Unused);
-                self.poll_gathering(task, Gathering::new(task.job.terms))
+                self.poll_gathering(task, again)
             }
             Poll::Ready(false) => {
                 self.exit(task, &state.calls, Exit::Unused);
@@ -83,16 +85,9 @@ impl World {
 
     /// Whether every key was granted.
     fn poll_keys(&mut self, task: &Task, state: &mut Gathering) -> Poll<bool> {
-        while let Some(key) = task.job.keys.get(state.taken) {
+        while state.taken < task.job.keys.len() {
             if state.calls.len() == state.taken {
-                let wait = task.called + task.job.wait - self.now;
-                let entrance = match state.taken {
-                    0 => Entrance::Queue,
-                    _ => Entrance::Onward,
-                };
-                state
-                    .calls
-                    .extend(self.enter(task, &[key], state.terms, wait, entrance));
+                self.enter_next(task, state);
             }
             let call = &state.calls[state.taken];
             let Status::Held { token, .. } = std::task::ready!(self.poll_grant(task, call)) else {
@@ -108,6 +103,19 @@ impl World {
             state.taken += 1;
         }
         Poll::Ready(true)
+    }
+
+    fn enter_next(&mut self, task: &Task, state: &mut Gathering) {
+        let (key, wait) = (
+            task.job.keys[state.taken],
+            task.called + task.job.wait - self.now,
+        );
+        let entrance = match state.taken {
+            0 => Entrance::Queue,
+            _ => Entrance::Onward(task.called),
+        };
+        let calls = self.enter(task, &[key], state.terms, wait, entrance);
+        state.calls.extend(calls);
     }
 
     /// Whether the call has every key to itself.

@@ -18,7 +18,7 @@ use super::plan::{Job, Shape};
 use super::referee::Stake;
 use super::waits::Wait;
 use super::world::{Event, Local, World};
-use crate::machine::{Call, Ending, Entrance, Exit, Status, Terms};
+use crate::machine::{Arrival, Bid, Call, Ending, Entrance, Exit, Status, Terms};
 use crate::time::Time;
 
 #[derive(Debug)]
@@ -26,6 +26,7 @@ pub(super) struct Task {
     id: usize,
     pub(super) process: usize,
     job: Job,
+    arrival: Arrival,
     called: Time,
     waker: Waker,
     stage: Stage,
@@ -122,6 +123,7 @@ impl World {
             id,
             process: id / self.plan.tasks_each,
             job: self.plan.job(&mut self.dice),
+            arrival: Arrival::next(),
             called: self.now,
             waker: Arc::new(Bell(self.bells.clone(), id)).into(),
             stage: Stage::Done,
@@ -151,7 +153,15 @@ impl World {
         let calls: Vec<_> = self.apply(task.process, |table| {
             let enter = |(at, key): (usize, &&str)| {
                 let pick = picks.then_some(Entrance::Pick { leads: at == 0 });
-                table.enter(key, terms, wait, pick.unwrap_or(entrance))
+                table.enter(
+                    key,
+                    Bid {
+                        arrival: task.arrival,
+                        terms,
+                        wait,
+                        entrance: pick.unwrap_or(entrance),
+                    },
+                )
             };
             keys.iter().enumerate().map(enter).collect()
         });

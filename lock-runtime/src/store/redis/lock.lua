@@ -25,6 +25,16 @@ local function promote(lock, asker, found_free)
   end
 end
 
+-- A place is a time, in thousandths of a millisecond so that no two waiters have the same.
+local function new_place(waiters, head_start)
+  local place = (now - head_start) * 1000
+  for i = #waiters, 1, -1 do
+    local ahead = waiters[i].place
+    if head_start == 0 or ahead < place + 1000 then return math.max(place, ahead + 1) end
+  end
+  return place
+end
+
 local function time_left(ends)
   return ends == math.huge and -1 or ends - now
 end
@@ -46,7 +56,7 @@ end
 local function acquire(approach, key, token, ttl, details)
   if approach == 'l' then picking = 'open' end
   if approach == 'p' and picking == 'won' then return SKIPPED end
-  local seq, limit, floor = string.match(details, '^h (%d+) (%S+) 1 (%d+)')
+  local seq, limit, floor, head_start = string.match(details, '^h (%d+) (%S+) 1 (%d+) (%d+)')
   seq, floor = tonumber(seq), tonumber(floor)
   if mark and seq < mark then return STALE end
   local lock, entry = load(key, token)
@@ -59,14 +69,14 @@ local function acquire(approach, key, token, ttl, details)
 
   if not entry then
     local last = lock.waiters[#lock.waiters]
-    local place = approach == 'd' and 0 or (last and last.place or 0) + 1
+    local place = approach == 'd' and 0 or new_place(lock.waiters, tonumber(head_start))
     entry = { token = token, state = 'w', seq = seq, limit = tonumber(limit), count = 1, floor = 0, place = place }
     local enters = not last and fits(entry, tally(lock))
     if picks and not picking and enters then return SKIPPED end
     -- Most of a pick's candidates are simply taken, and that needs no write.
     if tries and not last and not enters then return refused(lock) end
     enlist(lock, entry)
-    if last and entry.place == 0 then table.sort(lock.waiters, by_place) end
+    if last and place <= last.place then table.sort(lock.waiters, by_place) end
   end
   entry.seq, entry.ends, lock.changed[entry] = seq, now + WAITER_LIFE, true
   promote(lock, entry, not lock.ends and approach ~= 'o')

@@ -112,10 +112,17 @@ fn encode_request(cmd: &mut Cmd, request: &Request, names: &Names, side_key: &mu
     }
     match request.op {
         Op::Acquire {
-            mode, ttl, floor, ..
+            mode,
+            ttl,
+            floor: Millis(floor),
+            head_start: Millis(head_start),
+            ..
         } => {
             cmd.arg(ttl.0);
-            cmd.write_arg_fmt(format_args!("h {seq} {} 1 {} 0 0", limit(mode), floor.0));
+            cmd.write_arg_fmt(format_args!(
+                "h {seq} {} 1 {floor} {head_start} 0",
+                limit(mode)
+            ));
         }
         Op::Keep {
             ttl,

@@ -145,7 +145,7 @@ local function save(lock, releases)
   if ttl and lock.ends then call('PEXPIRE', key, ttl) end
   for i = 1, #lock.dropped do call('HDEL', key, lock.dropped[i]) end
   for entry in pairs(lock.changed) do
-    added = added + call('HSET', key, entry.token, string.format('%s %.0f %d %d %.0f %d %.0f',
+    added = added + call('HSET', key, entry.token, string.format('%s %.0f %d %d %.0f %.0f %.0f',
       entry.state, entry.seq, entry.limit, entry.count, entry.floor, entry.place, entry.ends))
   end
   if not ttl then

@@ -1,0 +1,98 @@
+//! Where a call that comes from an earlier key stands among the processes that wait.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ms;
+use super::puppet::{KEY, Puppet, TIMEOUT, on_store, plain};
+use super::server::{Server, query};
+use crate::machine::{Bid, Call, Entrance, Exit, Status, Terms};
+use crate::protocol::{Op, Parting};
+use crate::time::Millis;
+
+const LEASE: Millis = Millis(30_000);
+
+impl Puppet {
+    fn enter_onward(&mut self, waited: Duration) -> Arc<Call> {
+        let bid = Bid {
+            entrance: Entrance::Onward(self.now - waited),
+            ..Bid::new(plain(LEASE), TIMEOUT)
+        };
+        self.table.enter(KEY, bid)
+    }
+
+    fn release(&mut self, call: &Arc<Call>, server: &mut Server) {
+        self.table.exit(call, Exit::Finished);
+        self.exchange(server);
+    }
+
+    fn has_the_key(&self, server: &mut Server) -> bool {
+        let holders = server.holders(KEY, on_store(self.now));
+        holders[0].0.starts_with(self.name)
+    }
+}
+
+/// Whether a call that has `waited` for earlier keys passes a process that `queued` that long ago.
+fn passes(waited: Duration, queued: Duration) -> bool {
+    let mut server = Server::default();
+    let [mut holder, mut single, mut several] =
+        ["holder", "single", "several"].map(|name| Puppet::new(name, TIMEOUT));
+    let held = holder.ask(&mut server, plain(LEASE));
+    single.ask(&mut server, plain(LEASE));
+    holder.pass(queued);
+    several.pass(queued);
+    several.enter_onward(waited);
+    several.exchange(&mut server);
+    holder.release(&held, &mut server);
+    several.has_the_key(&mut server)
+}
+
+#[test]
+fn it_passes_only_those_that_queued_after_it_began() {
+    assert!(passes(ms(100), ms(90)));
+    assert!(!passes(ms(100), ms(110)));
+}
+
+#[test]
+fn it_passes_none_that_has_waited_for_a_round() {
+    assert!(passes(ms(900), ms(190)));
+    assert!(!passes(ms(900), ms(210)));
+}
+
+/// A process that holds the key on `terms`, and has had its turn while another waits.
+fn past_its_turn(server: &mut Server, terms: Terms) -> (Puppet, Arc<Call>) {
+    let mut process = Puppet::new("holder", TIMEOUT);
+    let held = process.ask(server, terms);
+    Puppet::new("rival", TIMEOUT).ask(server, plain(LEASE));
+    process.pass(ms(40));
+    // The answer tells of the rival.
+    process.extend(&held, LEASE);
+    process.exchange(server);
+    (process, held)
+}
+
+#[test]
+fn it_passes_none_if_its_process_has_just_had_a_turn() {
+    let mut server = Server::default();
+    let (mut process, held) = past_its_turn(&mut server, plain(LEASE));
+    let mut third = Puppet::new("third", TIMEOUT);
+    third.ask(&mut server, plain(LEASE));
+    process.enter_onward(ms(100));
+    process.release(&held, &mut server);
+
+    let now = on_store(process.now);
+    let (rival, _) = server.holders(KEY, now).remove(0);
+    server.run("", &[query(KEY, &rival, Op::Release(Parting::Plain))], now);
+    assert!(third.has_the_key(&mut server));
+}
+
+#[test]
+fn it_joins_a_later_call_in_a_seat_whose_turn_is_over() {
+    let (mut server, terms) = (Server::default(), plain(LEASE).gathering());
+    let earlier = Bid::new(terms, TIMEOUT);
+    let (mut process, _seated) = past_its_turn(&mut server, terms);
+    let [earlier, later] =
+        [earlier, Bid::new(terms, TIMEOUT)].map(|bid| process.table.enter(KEY, bid));
+    assert!(matches!(earlier.status(), Status::Held { .. }));
+    assert!(matches!(later.status(), Status::Waiting));
+}
