@@ -129,7 +129,7 @@ async fn a_cancelled_release_still_releases(t: Fixture) {
 
 #[apply(every_store_threaded!)]
 async fn arguments_and_locals_are_dropped_before_the_next_body_starts(t: Fixture) {
-    #[distributed_lock(key = "k", client = client)]
+    #[distributed_lock(key = "k", client = client, wait = LONG)]
     async fn commit(
         client: &Client,
         _transaction: OnDrop,

@@ -48,7 +48,10 @@ async fn a_waiter_follows_a_lease_that_is_cut_short(t: Fixture) {
     let waiter = start(t.client.lock("k").wait(LONG).run(nothing)).await;
     t.until_waiting("k", 1).await;
     let cut = Instant::now();
-    guard.extend(ms(100)).await.unwrap();
+    if let late @ Err(_) = guard.extend(ms(100)).await {
+        // Its answer may come after the lease that it set.
+        assert_lost(late, "k");
+    }
     waiter.await.unwrap();
     assert_took(cut.elapsed(), ms(90));
 }
@@ -67,7 +70,7 @@ async fn extend_cuts_neither_a_renewing_lease_nor_a_hold_at_least(t: Fixture) {
     let renewing = t.client.lock("renewing").lease(MINUTE).renew();
     for lock in [renewing, t.client.lock("floor").hold_at_least(MINUTE)] {
         let guard = lock.acquire().await.unwrap();
-        guard.extend(SLACK).await.unwrap();
+        guard.extend(LONG).await.unwrap();
         assert_fresh(t.time_left(guard.key()).await, MINUTE);
     }
 }
@@ -98,8 +101,17 @@ async fn hold_at_least_keeps_the_key_however_the_call_ends(t: Fixture) {
     let panics = lock("panicked").run(async |_| resume_unwind(Box::new(())));
     assert!(tokio::spawn(panics).await.is_err());
     drop(running(lock("cancelled")).await);
-    let overrun = lock("overrun").lease(ms(100)).run(forever);
-    assert_lost(overrun.await, "overrun");
+    // A grant that arrives after its lease starts no body, and so keeps nothing.
+    until("a body has overrun its lease", async || {
+        let (brief, mut started) = (lock("overrun").lease(ms(100)).wait(LONG), false);
+        let overrun = brief.run(async |held| {
+            started = true;
+            forever(held).await;
+        });
+        assert_lost(overrun.await, "overrun");
+        started
+    })
+    .await;
 
     for key in [
         "returned",

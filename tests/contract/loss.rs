@@ -124,14 +124,20 @@ async fn a_renewing_holder_learns_of_a_deleted_key_and_does_not_recreate_it(t: F
 
 #[apply(every_redis!)]
 async fn a_local_waiter_does_not_inherit_a_lock_that_was_taken_away(t: Fixture) {
-    let long_body = t.client.lock("k").run(async |_| {
+    let stolen = tokio::sync::Notify::new();
+    // The holder may learn of the theft at any time, and a waiter could then beat the thief to the key.
+    let long_body = t.client.lock("k").on_lost(OnLost::Finish).run(async |_| {
         t.take_away("k").await;
         let thief = t.rival_takes("k").await;
+        stolen.notify_one();
         sleep(ms(60)).await;
         thief
     });
-    let behind = t.client.lock("k").wait(ms(250));
-    let behind = behind.run(async |_| panic!("it ran beside the new holder"));
+    let behind = async {
+        stolen.notified().await;
+        let lock = t.client.lock("k").wait(ms(250));
+        lock.run(async |_| panic!("it ran beside the thief")).await
+    };
     let (thief, behind) = tokio::join!(biased; long_body, behind);
     assert_busy(behind, "k");
     thief.unwrap().release().await.unwrap();

@@ -48,16 +48,18 @@ async fn an_inner_call_runs_under_the_outer_lease(t: Fixture) {
 
 #[apply(every_store!)]
 async fn inner_calls_under_one_join_take_turns(t: Fixture) {
-    let room = Room::default();
+    let (room, has_tried) = (Room::default(), std::cell::Cell::new(false));
     let inner = |wait| {
         t.client.lock("k").wait(wait).run(async |_| {
             let _inside = room.enter();
+            until("the try is over", async || has_tried.get()).await;
             sleep(ms(20)).await;
             t.client.lock("k").wait(NO_WAIT).run(nothing).await.unwrap();
         })
     };
+    let try_once = async { inner(NO_WAIT).await.inspect_err(|_| has_tried.set(true)) };
     let outer = t.client.lock("k");
-    let outer = outer.run(async |_| tokio::join!(biased; inner(LONG), inner(NO_WAIT), inner(LONG)));
+    let outer = outer.run(async |_| tokio::join!(biased; inner(LONG), try_once, inner(LONG)));
     let (first, impatient, second) = outer.await.unwrap();
     first.and(second).unwrap();
     assert_busy(impatient, "k");
