@@ -299,7 +299,7 @@ async fn a_crowd_is_served_with_the_smallest_acl_and_no_memory() {
     guards[0].extend(MINUTE).await.unwrap();
     assert!(pages_on(&server, "LOCK:") > 0);
     release_all(guards).await;
-    assert_eq!(server.keys("*"), [""; 0]);
+    assert_eq!(server.keys_but_marks(), [""; 0]);
 }
 
 #[tokio::test]

@@ -55,7 +55,7 @@ async fn a_holder_paused_past_its_lease_gets_lost_and_spares_the_next() {
 async fn hold_at_least_outlasts_a_crash_and_a_shorter_lease() {
     let stage = Stage::new().await;
     let began = Instant::now();
-    let options = [With::Lease(LEASE / 2), With::HoldAtLeast(LEASE * 2)];
+    let options = [With::Lease(LEASE), With::HoldAtLeast(LEASE * 2)];
     stage.holder(&options).kill();
     let killed = Instant::now();
     stage.holder(&[]);

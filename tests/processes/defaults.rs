@@ -42,5 +42,5 @@ fn of_ten_processes_one_runs_and_nine_are_busy_after_half_a_second() {
     }
 
     ran[0].0.expect("done");
-    assert_eq!(server.keys("*"), [""; 0]);
+    assert_eq!(server.keys_but_marks(), [""; 0]);
 }

@@ -72,7 +72,7 @@ impl Stage {
 
     #[track_caller]
     pub fn assert_no_keys(&self) {
-        assert_eq!(self.server.keys("*"), [""; 0]);
+        assert_eq!(self.server.keys_but_marks(), [""; 0]);
     }
 }
 

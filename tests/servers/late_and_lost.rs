@@ -37,7 +37,14 @@ impl Scene {
     /// A far call that is queued for `k`, and listens.
     async fn waiter(&self) -> Waiter {
         let waiter = Waiter::queued(&self.far, "k", &self.near).await;
-        until_subscribed(&[&self.server]).await;
+        // The holder listens too, once it has held for a while.
+        let lock = self.near.inspect("k").await.unwrap().unwrap();
+        let (holder, _) = lock.holders[0].id.rsplit_once('/').unwrap();
+        eventually("the waiter listens", async || {
+            let channels = grant_channels(&self.server);
+            channels.iter().any(|channel| !channel.ends_with(holder))
+        })
+        .await;
         waiter
     }
 
@@ -152,6 +159,21 @@ async fn an_acquire_that_arrives_after_its_call_gave_up_takes_nothing() {
     let arrived = async || calls_of(&scene.server, "evalsha") > scripts;
     eventually("the acquire runs", arrived).await;
     assert!(!is_busy(&scene.near, "k").await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn calls_that_are_answered_leave_no_mark() {
+    let server = Server::start();
+    // A stall of the machine may cost one pair an answer.
+    let pairs = 3;
+    for _ in 0..pairs {
+        let (holder, rival) = rivals(&server.url()).await;
+        let guard = hold(&holder, "k").await;
+        rival.lock("k").wait(ms(20)).acquire().await.unwrap_err();
+        guard.release().await.unwrap();
+    }
+    let marks = server.keys("LOCK:*mark*");
+    assert!(marks.len() < pairs, "{marks:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

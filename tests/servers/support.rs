@@ -137,12 +137,14 @@ pub async fn until_queued(observer: &Client, key: &str) {
     .await;
 }
 
+/// One for each client that listens for its grants. It ends in the client's id.
+pub fn grant_channels(server: &Server) -> Vec<String> {
+    server.query(&["PUBSUB", "CHANNELS", "lock_runtime:*"])
+}
+
 /// Waits until some client listens for its grants on one of `servers`.
 pub async fn until_subscribed(servers: &[&Server]) {
-    let has_channel = |server: &&Server| {
-        let channels: Vec<String> = server.query(&["PUBSUB", "CHANNELS", "lock_runtime:*"]);
-        !channels.is_empty()
-    };
+    let has_channel = |server: &&Server| !grant_channels(server).is_empty();
     eventually("a client listens", async || servers.iter().any(has_channel)).await;
 }
 

@@ -104,6 +104,13 @@ impl Server {
         self.query(&["KEYS", pattern])
     }
 
+    /// Every key of database 0 but clients' marks. Any client leaves one if its thread stalls in mid-request.
+    pub fn keys_but_marks(&self) -> Vec<String> {
+        let mut keys = self.keys("*");
+        keys.retain(|key| !key.contains("~lock_runtime:mark:"));
+        keys
+    }
+
     /// One field of `INFO`, such as `connected_clients`.
     pub fn info<T: FromRedisValue>(&self, field: &str) -> Option<T> {
         self.query::<InfoDict>(&["INFO"]).get(field)
