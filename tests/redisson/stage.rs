@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use lock_runtime::Client;
+use lock_runtime::{Client, Config};
 use lock_testkit::{Cluster, Server, eventually};
 use tokio::runtime::Runtime;
 
 use crate::java::Java;
+use crate::waking::WAIT;
 
 pub const PREFIX: &str = "LOCK:";
 
@@ -62,9 +63,11 @@ impl Stage {
             Layout::Cluster => Redis::Cluster(Cluster::start()),
         };
         let url = redis.nodes()[0].url();
+        // A stall of the machine is no outage.
+        let config = Config::new(&url).timeout(WAIT);
         Self {
             java: Java::start(layout, &url),
-            client: Client::connect(url).await.unwrap(),
+            client: Client::connect(config).await.unwrap(),
             redis,
         }
     }
