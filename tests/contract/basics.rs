@@ -140,7 +140,7 @@ async fn input_at_a_limit_works(t: Fixture) {
     guard.release().await.unwrap();
 }
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn extreme_times_in_the_attribute_do_not_overflow(t: Fixture) {
     #[distributed_lock(key = "k", wait_ms = u64::MAX, lease_ms = lease)]
     async fn leased(lease: u64) -> Result<(), LockError> {
@@ -150,7 +150,7 @@ async fn extreme_times_in_the_attribute_do_not_overflow(t: Fixture) {
     async fn brief() -> Result<(), LockError> {
         pending().await
     }
-    let _expiring = t.rival.lock("k").lease(SHORT).acquire().await.unwrap();
+    let _expiring = t.rival.lock("k").lease(LEASE).acquire().await.unwrap();
     leased(60_000).await.unwrap();
     assert_invalid(leased(0).await, "zero");
     assert_invalid(leased(u64::MAX).await, "ten years");

@@ -108,15 +108,14 @@ async fn a_call_dropped_between_its_request_and_the_reply_frees_the_lock(t: Fixt
 #[apply(single_server!)]
 async fn a_call_that_ends_with_its_renewal_in_flight_renews_no_more(t: Fixture) {
     let (client, proxy) = t.proxied_client().await;
-    let lease = SHORT * 3;
-    let guard = client.lock("k").lease(lease).renew().acquire().await;
+    let guard = client.lock("k").lease(LEASE).renew().acquire().await;
     proxy.all().hold_requests();
-    sleep(lease / 2).await;
+    sleep(LEASE / 2).await;
     let released = start(guard.unwrap().release()).await;
     proxy.heal();
     released.await.unwrap();
     t.assert_all_free().await;
-    sleep(lease / 2).await;
+    sleep(LEASE / 2).await;
     t.assert_all_free().await;
 }
 

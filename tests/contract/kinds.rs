@@ -52,12 +52,12 @@ async fn each_kind(t: &Fixture, test: impl AsyncFn(Lock, &str)) {
     t.until_all_free().await;
 }
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn each_is_renewed_or_else_lost_with_its_lease(t: Fixture) {
     each_kind(&t, async |lock, key| {
-        let renewed = lock.clone().lease(ms(600)).renew().on_lost(OnLost::Error);
+        let renewed = lock.clone().lease(LEASE).renew().on_lost(OnLost::Error);
         let renewed = renewed.run(async |_| {
-            sleep(ms(900)).await;
+            sleep(LEASE * 3 / 2).await;
             t.assert_taken(key).await;
         });
         renewed.await.unwrap();

@@ -7,10 +7,8 @@ use lock_runtime::Config;
 
 use crate::support::*;
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn renewal_carries_a_body_past_its_lease_unless_the_call_names_a_fixed_one(t: Fixture) {
-    const LEASE: Duration = ms(600);
-
     #[distributed_lock(key = "attribute", lease = LEASE, renew, on_lost = "error")]
     async fn long_job(t: &Fixture) -> Result<(), LockError> {
         sleep(LEASE * 2).await;
@@ -27,18 +25,18 @@ async fn renewal_carries_a_body_past_its_lease_unless_the_call_names_a_fixed_one
     assert_lost(fixed, "fixed");
 }
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn extend_moves_the_end_of_the_lease_either_way(t: Fixture) {
-    let call = t.client.lock("k").lease(SHORT).run(async |held| {
+    let call = t.client.lock("k").lease(LEASE).run(async |held| {
         held.extend(MINUTE).await.unwrap();
         assert_fresh(t.time_left("k").await, MINUTE);
-        sleep(SHORT).await;
+        sleep(LEASE).await;
         held.extend(ms(50)).await.unwrap();
         forever(held).await;
     });
     let began = Instant::now();
     assert_lost(call.await, "k");
-    assert_took(began.elapsed(), SHORT);
+    assert_took(began.elapsed(), LEASE);
     t.until_all_free().await;
 }
 

@@ -5,12 +5,12 @@ use std::task::Poll;
 
 use crate::support::*;
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn a_body_is_dropped_before_its_lease_ends_and_the_next_starts(t: Fixture) {
     let race = async |key, next: &Client| {
         let journal = Journal::default();
         let (began, local) = (Instant::now(), journal.note_on_drop("dropped"));
-        let overrun = start(t.client.lock(key).lease(SHORT).run(async |held| {
+        let overrun = start(t.client.lock(key).lease(LEASE).run(async |held| {
             let _local = local;
             forever(held).await;
         }))
@@ -21,7 +21,7 @@ async fn a_body_is_dropped_before_its_lease_ends_and_the_next_starts(t: Fixture)
             .await
             .unwrap();
         assert_lost(overrun.await, key);
-        assert_took(began.elapsed(), SHORT - ms(10));
+        assert_took(began.elapsed(), LEASE - ms(10));
         assert_eq!(journal.events(), ["dropped", "next"]);
     };
     tokio::join!(race("local", &t.client), race("remote", &t.rival));
@@ -39,11 +39,11 @@ async fn a_body_that_blocked_past_its_lease_is_not_polled_again(t: Fixture) {
     assert_lost(on_own_runtime(call).await, "k");
 }
 
-#[apply(every_store_threaded!)]
+#[apply(every_store_at_once_threaded!)]
 async fn a_body_that_blocks_past_its_lease_and_returns_spares_the_next_holder(t: Fixture) {
     let overrun = |key: &'static str, on_lost| {
         let (rival, runtime) = (t.rival.clone(), tokio::runtime::Handle::current());
-        let lock = t.client.lock(key).lease(SHORT).on_lost(on_lost);
+        let lock = t.client.lock(key).lease(LEASE).on_lost(on_lost);
         let (sender, next_holder) = std::sync::mpsc::channel();
         let call = tokio::spawn(lock.run(async move |_| {
             let next = rival.lock(key).wait(LONG).acquire();
@@ -61,17 +61,17 @@ async fn a_body_that_blocks_past_its_lease_and_returns_spares_the_next_holder(t:
     next_b.release().await.unwrap();
 }
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn on_lost_decides_what_becomes_of_a_running_body(t: Fixture) {
-    #[distributed_lock(key = "cancel", lease = SHORT)]
+    #[distributed_lock(key = "cancel", lease = LEASE)]
     async fn cancel() -> Result<(), LockError> {
         pending().await
     }
-    #[distributed_lock(key = "error", lease = SHORT, on_lost = "error")]
+    #[distributed_lock(key = "error", lease = LEASE, on_lost = "error")]
     async fn error() -> Result<(), LockError> {
         pending().await
     }
-    #[distributed_lock(key = "finish", lease = SHORT, on_lost = "finish")]
+    #[distributed_lock(key = "finish", lease = LEASE, on_lost = "finish")]
     async fn finish(t: &Fixture) -> Result<lock_runtime::Guard, LockError> {
         current().unwrap().lost().await;
         as_stranger(t.rival.lock("finish").wait(LONG).acquire()).await
@@ -143,12 +143,12 @@ async fn a_local_waiter_does_not_inherit_a_lock_that_was_taken_away(t: Fixture) 
     thief.unwrap().release().await.unwrap();
 }
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn lost_returns_when_a_guards_lease_ends(t: Fixture) {
     let began = Instant::now();
-    let guard = t.client.lock("k").lease(SHORT).acquire().await.unwrap();
+    let guard = t.client.lock("k").lease(LEASE).acquire().await.unwrap();
     guard.lost().await;
-    assert_took(began.elapsed(), SHORT - ms(10));
+    assert_took(began.elapsed(), LEASE - ms(10));
     guard.lost().await;
     assert_lost_when_done(guard.release().await, "k");
 }
@@ -181,10 +181,9 @@ async fn a_grant_that_arrives_after_its_lease_starts_no_body(t: Fixture) {
 #[apply(single_server!)]
 async fn one_failed_renewal_does_not_stop_the_body(t: Fixture) {
     let (client, proxy) = t.proxied_client().await;
-    let lease = SHORT * 3;
-    let call = client.lock("k").lease(lease).renew().run(async |_| {
+    let call = client.lock("k").lease(LEASE).renew().run(async |_| {
         proxy.lose_reply_to(&format!("{}k", t.prefix));
-        sleep(lease + SHORT).await;
+        sleep(LEASE * 4 / 3).await;
         assert!(proxy.lost_replies() > 0);
         t.assert_taken("k").await;
     });
@@ -194,7 +193,8 @@ async fn one_failed_renewal_does_not_stop_the_body(t: Fixture) {
 #[tokio::test]
 async fn a_renewing_holder_learns_that_redis_restarted_empty() {
     let (server, lease) = (lock_testkit::Server::start(), SHORT * 9);
-    let client = Client::connect(server.url()).await.unwrap();
+    let client = Client::connect(config(&server.url(), "LOCK:")).await;
+    let client = client.unwrap();
     let call = running(client.lock("k").lease(lease).renew()).await;
     server.restart_empty();
     let told = tokio::time::timeout(lease / 3 + SLACK, call).await;

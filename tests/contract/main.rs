@@ -1,7 +1,8 @@
 //! The public API, with each test written once and run on every store.
 //!
 //! A test's name ends in its store, so `cargo test --all-features --test contract ::cluster` runs one.
-//! The others are `::memory`, `::single`, `::sentinel` and `::tls`.
+//! The others are `::memory`, `::single`, `::sentinel` and `::tls`. Tests that sit out a lease run on all
+//! stores side by side, and end in `::all`.
 
 mod admin;
 mod ambient;

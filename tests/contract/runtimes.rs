@@ -76,7 +76,7 @@ async fn a_guard_can_be_dropped_outside_any_runtime(t: Fixture) {
     t.until_all_free().await;
 }
 
-#[apply(every_store_threaded!)]
+#[apply(every_store_at_once_threaded!)]
 async fn renewal_goes_on_while_a_body_blocks_its_only_thread(t: Fixture) {
     let (signal, started) = tokio::sync::oneshot::channel();
     let (unblock, blocked) = std::sync::mpsc::channel();
@@ -84,7 +84,7 @@ async fn renewal_goes_on_while_a_body_blocks_its_only_thread(t: Fixture) {
     let holder = on_own_runtime(async move {
         // Connected here, so that whatever it leaves on this runtime is blocked too.
         let client = fixture.another_client().await;
-        let lock = client.lock("k").lease(ms(600)).renew();
+        let lock = client.lock("k").lease(LEASE).renew();
         let body = async move |_| {
             signal.send(()).unwrap();
             blocked.recv().unwrap()
@@ -93,7 +93,7 @@ async fn renewal_goes_on_while_a_body_blocks_its_only_thread(t: Fixture) {
     });
     let waiter = async {
         started.await.unwrap();
-        let result = t.rival.lock("k").wait(ms(900)).run(nothing).await;
+        let result = t.rival.lock("k").wait(LEASE * 3 / 2).run(nothing).await;
         unblock.send(()).unwrap();
         result
     };

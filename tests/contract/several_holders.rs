@@ -154,14 +154,14 @@ async fn permits_are_all_used_and_never_exceeded(t: Fixture) {
     t.assert_all_free().await;
 }
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn a_permit_comes_back_with_its_release_or_its_lease(t: Fixture) {
     let permit = |client: &Client| client.lock("k").permits(2).wait(LONG);
     let began = Instant::now();
     let released = permit(&t.rival).acquire().await.unwrap();
-    let _expiring = permit(&t.rival).lease(SHORT).acquire().await.unwrap();
+    let _expiring = permit(&t.rival).lease(LEASE).acquire().await.unwrap();
     let _third = permit(&t.client).acquire().await.unwrap();
-    assert_took(began.elapsed(), SHORT);
+    assert_took(began.elapsed(), LEASE);
 
     assert_busy(permit(&t.client).wait(NO_WAIT).acquire().await, "k");
     let fourth = start(permit(&t.client).run(nothing)).await;
@@ -182,9 +182,9 @@ async fn each_call_counts_all_holders_against_its_own_limit(t: Fixture) {
     reader().await.unwrap().release().await.unwrap();
 }
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn one_readers_renewal_or_extension_is_not_anothers(t: Fixture) {
-    let reader = || t.client.lock("k").shared().lease(SHORT * 2);
+    let reader = || t.client.lock("k").shared().lease(LEASE);
     let locks = [reader().renew(), reader(), reader()].map(Lock::acquire);
     let guards = try_join_all(locks).await.unwrap();
     let [renewed, extended, plain] = guards.try_into().unwrap();

@@ -32,9 +32,9 @@ async fn a_release_by_ticket_wakes_a_call_that_queued_before_the_detach(t: Fixtu
     waiter.await.unwrap().release().await.unwrap();
 }
 
-#[apply(every_store!)]
+#[apply(every_store_at_once!)]
 async fn detaching_stops_renewal_and_the_ticket_goes_stale_with_the_lease(t: Fixture) {
-    let ticket = detached(t.client.lock("k").lease(SHORT).renew()).await;
+    let ticket = detached(t.client.lock("k").lease(LEASE).renew()).await;
     t.until_all_free().await;
     assert_lost(t.client.extend(&ticket, MINUTE).await, "k");
     assert_lost(t.client.release(&ticket).await, "k");

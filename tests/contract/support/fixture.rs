@@ -30,6 +30,16 @@ impl Store {
         self.run_on(Builder::new_multi_thread().worker_threads(3), test);
     }
 
+    /// Each on a thread that is named after it, so that a panic says where it was.
+    pub fn all_at_once(test: fn(Self)) {
+        std::thread::scope(|threads| {
+            for &store in Self::ALL {
+                let thread = std::thread::Builder::new().name(format!("{store:?}"));
+                thread.spawn_scoped(threads, move || test(store)).unwrap();
+            }
+        });
+    }
+
     fn run_on(self, runtime: &mut Builder, test: impl AsyncFnOnce(Fixture)) {
         static TESTS: AtomicU32 = AtomicU32::new(0);
         let prefix = format!("test{}:", TESTS.fetch_add(1, Ordering::Relaxed));

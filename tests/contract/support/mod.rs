@@ -23,8 +23,10 @@ pub use tokio::time::{Instant, sleep};
 pub const NO_WAIT: Duration = Duration::ZERO;
 /// A wait that no passing test uses up.
 pub const LONG: Duration = Duration::from_secs(20);
-/// A lease or hold that a test sits out, and still long enough to act within on a loaded machine.
+/// A time that a test sits out. A stall of the machine can use it up.
 pub const SHORT: Duration = ms(400);
+/// A lease that a test sits out and must not lose early. Its renewals have `SLACK` to spare.
+pub const LEASE: Duration = ms(1500);
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
 

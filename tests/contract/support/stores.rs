@@ -23,6 +23,15 @@ pub enum Store {
 }
 
 impl Store {
+    pub const ALL: &[Self] = &[
+        Self::Memory,
+        Self::Single,
+        Self::Sentinel,
+        Self::Cluster,
+        #[cfg(feature = "tls")]
+        Self::Tls,
+    ];
+
     pub fn url(self) -> String {
         match self {
             Self::Memory => "memory://".into(),
@@ -91,6 +100,30 @@ macro_rules! every_store_threaded {
     ($($test:tt)*) => { on_redis_and! { run_threaded [memory: Memory,] $($test)* } };
 }
 
+/// Makes one test of `async fn test(t: Fixture)`, which runs it on all stores side by side.
+macro_rules! on_all_at_once {
+    ($runner:ident $(#[$meta:meta])* async fn $test:ident $arguments:tt $body:block) => {
+        $(#[$meta])* async fn $test $arguments $body
+
+        mod $test {
+            #[test]
+            fn all() {
+                crate::support::Store::all_at_once(|store| store.$runner(super::$test));
+            }
+        }
+    };
+}
+
+/// Like `every_store`, for what sits out a `LEASE`.
+macro_rules! every_store_at_once {
+    ($($test:tt)*) => { on_all_at_once! { run $($test)* } };
+}
+
+/// Like `every_store_threaded`, for the same.
+macro_rules! every_store_at_once_threaded {
+    ($($test:tt)*) => { on_all_at_once! { run_threaded $($test)* } };
+}
+
 /// For what takes a paused clock.
 macro_rules! memory {
     ($($test:tt)*) => { on_stores! { run [memory: Memory] $($test)* } };
@@ -112,6 +145,7 @@ macro_rules! replicated {
 }
 
 pub(crate) use {
-    every_redis, every_store, every_store_threaded, memory, on_redis_and, on_stores, replicated,
+    every_redis, every_store, every_store_at_once, every_store_at_once_threaded,
+    every_store_threaded, memory, on_all_at_once, on_redis_and, on_stores, replicated,
     single_server,
 };
