@@ -11,15 +11,12 @@ use super::claim::{Attempt, Claim};
 use super::held::amend;
 use super::twins::Twin;
 use crate::LockError;
-use crate::machine::{Amendment, Entrance, Role};
+use crate::machine::{Amendment, Entrance, Role, SPELL};
 use crate::protocol::Mode;
 use crate::time::Time;
 
 /// Keys taken this long before the body starts are confirmed, and their leases started again.
 const STAGGER: Duration = Duration::from_millis(50);
-
-/// How long a call that has gathered its keys lets them idle behind other local calls.
-const PATIENCE: Duration = Duration::from_millis(50);
 
 /// How often a call starts over after a loss. A lease shorter than a round trip is lost every time.
 const LOSSES: u32 = 16;
@@ -63,7 +60,7 @@ impl<'a> Attempt<'a> {
         loop {
             match self.take_and_start(keys, twin, baton, &mut claims).await {
                 Ok(Pass::Ready) => return Ok(claims),
-                // Local bodies are long, so sharing seats gains nothing and would starve other processes.
+                // Sharing seats would keep a key idle, or starve other processes.
                 Ok(Pass::HeldUp) => {
                     self.terms.role = Role::Runner;
                     if self.wait_left().is_zero() {
@@ -110,7 +107,7 @@ impl<'a> Attempt<'a> {
             tokio::select! {
                 biased;
                 alone = elders.then(|_| self.step_up(claims)) => alone?,
-                () = async { self.engine().sleep(PATIENCE.min(self.wait_left())).await } => return Ok(Pass::HeldUp),
+                () = self.lose_patience(claims) => return Ok(Pass::HeldUp),
             }
             self.refresh(claims, fresh_at).await?;
         }
@@ -127,6 +124,17 @@ impl<'a> Attempt<'a> {
         })
     }
 
+    /// A backlog of brief bodies is worth waiting out, as far as other processes can spare the keys.
+    async fn lose_patience(&self, claims: &[Claim<'_>]) {
+        for spells in 1.. {
+            self.engine().sleep(SPELL.min(self.wait_left())).await;
+            let stays = |claim: &Claim| self.engine().stay(&claim.call, SPELL * spells);
+            if self.wait_left().is_zero() || !claims.iter().all(stays) {
+                return;
+            }
+        }
+    }
+
     /// Starts the leases again if `since` is long ago, and returns when they started.
     async fn refresh(&self, claims: &[Claim<'_>], since: Time) -> Result<Time, LockError> {
         let now = self.engine().now();
@@ -139,7 +147,8 @@ impl<'a> Attempt<'a> {
             fence: None,
         };
         let calls = claims.iter().map(|claim| &claim.call);
-        amend(self.engine(), calls, afresh).await?;
+        let unconfirmed = calls.filter(|call| !self.engine().restart_lease(call));
+        amend(self.engine(), unconfirmed, afresh).await?;
         Ok(now)
     }
 }

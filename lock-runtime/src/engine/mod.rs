@@ -143,6 +143,12 @@ impl Engine {
         })
     }
 
+    pub(crate) fn restart_lease(&self, call: &Call) -> bool {
+        self.apply([&*call.key], Origin::Background, |state| {
+            state.table.restart_lease(call)
+        })
+    }
+
     pub(crate) fn step_up<'a>(
         &self,
         calls: impl Iterator<Item = &'a Arc<Call>> + Clone,
@@ -150,6 +156,12 @@ impl Engine {
         let keys = calls.clone().map(|call| &*call.key);
         self.apply(keys, Origin::Background, |state| {
             state.table.step_up(calls.cloned().collect())
+        })
+    }
+
+    pub(crate) fn stay(&self, call: &Call, span: Duration) -> bool {
+        self.apply([&*call.key], Origin::Background, |state| {
+            state.table.stay(call, span)
         })
     }
 

@@ -32,6 +32,12 @@ pub(super) const FRESH_REFUSAL: Duration = ms(20);
 /// A granted call that has not woken yet may still be cancelled, so until then it makes no one `Busy`.
 pub(super) const TAKE_UP: Duration = ms(50);
 
+/// How often a call that has all its keys, and is held up by other local calls, asks whether to stay.
+pub(crate) const SPELL: Duration = ms(50);
+
+/// How long later calls may pass such a call. Strict order would leave more keys idle.
+pub(super) const PASSING: Duration = ms(100);
+
 /// A hold this old listens for a forced release.
 pub(super) const LONG_HOLD: Duration = ms(100);
 
@@ -44,10 +50,14 @@ pub(super) const IDLE_RETRY: Duration = ms(500);
 /// The longest that all waiters' turns take together, which is well inside the default wait.
 const ROUND: Duration = ms(200);
 
-/// How long so many `turns` last while `rivals` wait. Passing a key on idles it for a round trip, so a
-/// turn lasts several.
-pub(super) fn turn(turns: u32, round_trip: Duration, rivals: u32) -> Duration {
-    ((round_trip * 11).max(ms(3)) * turns).min(ROUND / rivals.max(1))
+/// How long a process goes on seating calls while others wait. Passing a key on idles it for a round
+/// trip, so a turn lasts several.
+pub(super) fn turn(round_trip: Duration) -> Duration {
+    (round_trip * 11).max(ms(3))
+}
+
+pub(super) fn longest_turn(rivals: u32) -> Duration {
+    ROUND.checked_div(rivals).unwrap_or(Duration::MAX)
 }
 
 /// What a call has `waited` for earlier keys counts in the next one's queue, or it would keep them idle

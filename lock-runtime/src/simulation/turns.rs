@@ -1,4 +1,4 @@
-//! Where a call that comes from an earlier key stands among the processes that wait.
+//! How a call for several keys takes turns with the other processes that want one of them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -95,4 +95,26 @@ fn it_joins_a_later_call_in_a_seat_whose_turn_is_over() {
         [earlier, Bid::new(terms, TIMEOUT)].map(|bid| process.table.enter(KEY, bid));
     assert!(matches!(earlier.status(), Status::Held { .. }));
     assert!(matches!(later.status(), Status::Waiting));
+}
+
+#[test]
+fn held_up_it_stays_for_no_more_than_a_round() {
+    for (span, stays) in [(ms(150), true), (ms(200), false)] {
+        let (mut server, terms) = (Server::default(), plain(LEASE).gathering());
+        let earlier = Bid::new(terms, TIMEOUT);
+        let (mut process, ended) = past_its_turn(&mut server, terms);
+        let held_up = process.table.enter(KEY, earlier);
+        process.table.exit(&ended, Exit::Finished);
+        assert_eq!(process.table.stay(&held_up, span), stays);
+    }
+}
+
+#[test]
+fn its_lease_starts_again_only_under_a_recent_confirmation() {
+    let (mut process, mut server) = (Puppet::new("holder", TIMEOUT), Server::default());
+    let call = process.ask(&mut server, plain(LEASE));
+    process.pass(ms(40));
+    assert!(process.table.restart_lease(&call));
+    process.pass(ms(20));
+    assert!(!process.table.restart_lease(&call));
 }

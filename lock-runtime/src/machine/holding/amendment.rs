@@ -40,17 +40,15 @@ impl Holding {
         line: &Line,
         cx: &Context,
     ) {
-        let Some(user) = self.user_mut(call) else {
+        if self.user_mut(call).is_none() {
             return;
-        };
+        }
         if let Some(lease) = amendment.lease {
-            user.lease_ends = cx.now + lease.span();
-            user.stops = cx.safe_until(cx.now, lease);
+            self.set_lease(call, lease, line, cx);
         }
         if let Some(floor) = amendment.floor.filter(|&floor| floor > Millis::ZERO) {
             self.floor = self.floor.max(cx.now + floor.span());
         }
-        self.publish_deadlines(line);
         self.stale = true;
         self.amendments.push(Pending {
             call: call.arrival,
@@ -59,5 +57,15 @@ impl Holding {
             gives_up: cx.now + cx.settings.timeout,
             reply,
         });
+    }
+
+    /// The seat's own lease bounds it until the store has heard.
+    pub(super) fn set_lease(&mut self, call: &Call, lease: Millis, line: &Line, cx: &Context) {
+        if let Some(user) = self.user_mut(call) {
+            user.lease_ends = cx.now + lease.span();
+            user.stops = cx.safe_until(cx.now, lease);
+        }
+        self.publish_deadlines(line);
+        self.stale = true;
     }
 }

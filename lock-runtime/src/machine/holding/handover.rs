@@ -1,11 +1,13 @@
 //! When a seat may pass to the next call without asking the store.
 
+use std::time::Duration;
+
 use super::Holding;
 use super::user::{Stage, User};
 use crate::machine::context::Context;
 use crate::machine::line::Line;
 use crate::machine::queue::{Queue, Waiter};
-use crate::machine::{Custody, Role, Terms, timing};
+use crate::machine::{Call, Custody, Role, Terms, timing};
 use crate::protocol::Mode;
 use crate::time::{Millis, Time};
 
@@ -32,7 +34,8 @@ impl Holding {
         }
     }
 
-    fn can_pass_to(&self, terms: &Terms, queue: &Queue, cx: &Context) -> bool {
+    /// Whether a lease on `terms` may start now, and be confirmed later.
+    fn can_start_lease(&self, terms: &Terms, cx: &Context) -> bool {
         let lease = terms.lease.span();
         let needed = if self.claimed {
             lease - (lease / 4).min(timing::TRUST * 2 + timing::margin(lease))
@@ -41,19 +44,24 @@ impl Holding {
         } else {
             return false;
         };
+        terms.floor == Millis::ZERO
+            && self.floor == Time::ZERO
+            && self.until - cx.now >= needed
+            && cx.now - self.confirmed <= timing::TRUST
+    }
+
+    fn can_pass_to(&self, terms: &Terms, queue: &Queue, cx: &Context) -> bool {
         // Readers between two writers borrow their seat, which saves two round trips.
         let borrows = self.mode == Mode::Exclusive
             && terms.pools()
             && queue.has_writer()
             && !self.readers_should_meet(cx);
         // A crash must not leave the key taken for longer than the caller's own lease.
-        let too_long = self.claimed && self.users.is_empty() && self.until - cx.now > lease;
+        let too_long =
+            self.claimed && self.users.is_empty() && self.until - cx.now > terms.lease.span();
         (self.mode == terms.mode || borrows)
             && !too_long
-            && terms.floor == Millis::ZERO
-            && self.floor == Time::ZERO
-            && self.until - cx.now >= needed
-            && cx.now - self.confirmed <= timing::TRUST
+            && self.can_start_lease(terms, cx)
             && (self.turn_goes_on(terms, queue, cx) || self.was_passed(queue))
     }
 
@@ -73,8 +81,16 @@ impl Holding {
             _ if self.served as usize <= queue.len() => 2,
             _ => 1,
         };
+        let had = cx.now - self.granted;
         self.rivals == 0
-            || cx.now - self.granted < timing::turn(turns, cx.round_trip(), self.rivals)
+            || had < timing::turn(cx.round_trip()) * turns
+                && had + self.time_to_empty(had) < timing::longest_turn(self.rivals)
+    }
+
+    /// How long those who sit here will take to leave, at the pace that others left in the time it has `had`.
+    fn time_to_empty(&self, had: Duration) -> Duration {
+        let seated = self.users.len() as u32;
+        had * seated / self.served.saturating_sub(seated).max(1)
     }
 
     /// Whether readers should let the key go round, and then run beside those of the other processes.
@@ -96,6 +112,8 @@ impl Holding {
             lease_ends: lease_starts + terms.lease.span(),
             stops: cx.safe_until(lease_starts, terms.lease),
             lost: false,
+            moved_up: false,
+            insists: false,
             stage: match terms.role {
                 Role::Gatherer => Stage::Gathering,
                 Role::Runner | Role::Baton => Stage::Running,
@@ -104,5 +122,19 @@ impl Holding {
         cx.tell(user.call.clone(), self.status_of(&user, line));
         self.users.push(user);
         self.served = self.served.saturating_add(1);
+    }
+
+    /// Starts the call's lease again, as if the seat had just passed to it. Returns whether it could.
+    pub(in crate::machine) fn restart_lease(
+        &mut self,
+        call: &Call,
+        line: &Line,
+        cx: &Context,
+    ) -> bool {
+        let terms = self.user_mut(call).map(|user| user.terms);
+        let terms = terms.filter(|terms| self.can_start_lease(terms, cx));
+        terms
+            .inspect(|terms| self.set_lease(call, terms.lease, line, cx))
+            .is_some()
     }
 }

@@ -163,6 +163,7 @@ impl Holding {
         self.stale |= !self.users.is_empty();
         if exit != Exit::Unused {
             self.parting = Parting::Plain;
+            self.users.iter_mut().for_each(|user| user.moved_up = true);
         }
         if exit == Exit::Cancelled {
             let grace_ends = self.until.min(cx.now + cx.settings.cancel_grace);

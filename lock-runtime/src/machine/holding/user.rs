@@ -16,6 +16,10 @@ pub(super) struct User {
     /// `lease_ends`, less the margin.
     pub(super) stops: Time,
     pub(super) lost: bool,
+    /// A body has ended in the seat since the call last looked.
+    pub(super) moved_up: bool,
+    /// It has been passed for long enough.
+    pub(super) insists: bool,
     pub(super) stage: Stage,
 }
 

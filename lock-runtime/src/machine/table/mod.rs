@@ -110,6 +110,16 @@ impl Table {
         amended
     }
 
+    /// Starts the call's lease again, unless that needs a word from the store.
+    pub(crate) fn restart_lease(&mut self, call: &Call) -> bool {
+        let mut restarted = false;
+        self.update(&call.key, |key, cx| {
+            let seat = key.seat_of(call, cx.now);
+            restarted = seat.is_some_and(|(holding, line)| holding.restart_lease(call, line, cx));
+        });
+        restarted
+    }
+
     /// Ends the key's lull.
     pub(crate) fn rouse(&mut self, name: &str) {
         self.update(name, |key, _| key.rouse());

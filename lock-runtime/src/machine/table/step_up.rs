@@ -3,6 +3,7 @@
 //! Until then it shuts no one out, so calls whose keys are idle pass those that cannot run yet.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 
@@ -18,14 +19,20 @@ impl Table {
         alone
     }
 
-    /// Starts the candidate, or leaves it with a seat that is in use.
+    /// Whether `call`, which has been held up for `span`, may keep its seat for one more spell.
+    pub(crate) fn stay(&mut self, call: &Call, span: Duration) -> bool {
+        let holding = self.holding_of(call);
+        holding.is_some_and(|holding| holding.stay(call, span)) && self.restart_lease(call)
+    }
+
+    /// Starts the candidate, or leaves it with a seat that holds it up.
     pub(super) fn consider(&mut self, candidate: Box<Candidate>) {
         let now = self.cx.now;
         // Keys are let go in order, so a wait for the last one is seldom followed by another.
         for call in candidate.calls.iter().rev() {
             match self.holding_of(call) {
                 None => return,
-                Some(holding) if holding.is_in_use(now) => {
+                Some(holding) if holding.holds_up(call, now) => {
                     return holding.set_stage(&call.clone(), Stage::HeldUp(candidate));
                 }
                 Some(_) => {}

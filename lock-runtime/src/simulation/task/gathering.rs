@@ -8,15 +8,15 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::{Prompt, Stage, Task};
-use crate::machine::{Amendment, Call, Entrance, Exit, Role, Status, Terms};
+use crate::machine::{Amendment, Call, Entrance, Exit, Role, SPELL, Status, Terms};
 use crate::simulation::ms;
 use crate::simulation::plan::Job;
 use crate::simulation::referee::{Stake, Tenure};
 use crate::simulation::world::World;
 use crate::time::Time;
 
-/// How long the call waits to step up before it starts again with seats of its own.
-const PATIENCE: Duration = ms(50);
+/// Keys taken this long ago have their leases started again.
+const STAGGER: Duration = ms(50);
 
 #[derive(Debug)]
 pub(super) struct Gathering {
@@ -26,7 +26,9 @@ pub(super) struct Gathering {
     taken: usize,
     step: Option<oneshot::Receiver<()>>,
     first_taken: Time,
-    gives_up: Time,
+    /// How many spells it has been held up for, and when the next ends.
+    spells: u32,
+    spell_ends: Time,
 }
 
 impl Gathering {
@@ -37,7 +39,8 @@ impl Gathering {
             taken: 0,
             step: None,
             first_taken: Time::NEVER,
-            gives_up: Time::NEVER,
+            spells: 0,
+            spell_ends: Time::NEVER,
         }
     }
 
@@ -67,9 +70,10 @@ impl World {
             }
             taken => taken,
         };
+        let held_up = ready.is_pending() && !self.stays(task, &mut state);
         match ready {
             Poll::Ready(true) => self.start_body(task, state.calls, state.first_taken),
-            Poll::Pending if self.now < state.gives_up => Stage::Gathering(state),
+            Poll::Pending if !held_up => Stage::Gathering(state),
             Poll::Pending => {
                 let mut again = Gathering::new(task.job.terms);
                 self.enter_next(task, &mut again);
@@ -120,10 +124,9 @@ impl World {
 
     /// Whether the call has every key to itself.
     fn poll_steps(&mut self, task: &Task, state: &mut Gathering) -> Poll<bool> {
-        if state.gives_up == Time::NEVER {
-            state.gives_up = self.now + PATIENCE;
-            self.after(PATIENCE, self.event_for(task.id, Prompt::Poll));
-            if self.now - state.first_taken > PATIENCE {
+        if state.step.is_none() {
+            self.start_spell(task, state);
+            if self.now - state.first_taken > STAGGER {
                 self.refresh(task, state);
             }
         }
@@ -133,6 +136,28 @@ impl World {
             .map(|alone| alone.is_ok())
     }
 
+    fn start_spell(&mut self, task: &Task, state: &mut Gathering) {
+        state.spells += 1;
+        state.spell_ends = self.now + SPELL;
+        self.after(SPELL, self.event_for(task.id, Prompt::Poll));
+    }
+
+    /// False once the call should start again, with seats of its own.
+    fn stays(&mut self, task: &Task, state: &mut Gathering) -> bool {
+        if self.now < state.spell_ends {
+            return true;
+        }
+        let stays = self.now < task.called + task.job.wait
+            && self.apply(task.process, |table| {
+                state
+                    .calls
+                    .iter()
+                    .all(|call| table.stay(call, SPELL * state.spells))
+            });
+        self.start_spell(task, state);
+        stays
+    }
+
     /// Starts the leases again. Safety must not depend on awaiting that, so this does not.
     fn refresh(&mut self, task: &Task, state: &Gathering) {
         let afresh = Amendment {
@@ -140,7 +165,9 @@ impl World {
             ..Amendment::default()
         };
         for call in &state.calls {
-            self.apply(task.process, |table| drop(table.amend(call, afresh)));
+            if !self.apply(task.process, |table| table.restart_lease(call)) {
+                self.apply(task.process, |table| drop(table.amend(call, afresh)));
+            }
         }
     }
 }
