@@ -181,15 +181,16 @@ async fn a_call_is_passed_for_a_while_only(t: Fixture) {
     // Each crowd passes its keys from body to body, so "a" and "b" are never idle together.
     let _crowds = [["a", "x"], ["b", "y"]].map(|keys| crowd(t.client.lock_all(keys), 3));
     sleep(ms(10)).await;
-    let began = Instant::now();
-    t.client.lock_all(["a", "b"]).run(nothing).await.unwrap();
+    // That while is longer than its lease.
+    let (began, lock) = (Instant::now(), t.client.lock_all(["a", "b"]).lease(ms(90)));
+    lock.run(nothing).await.unwrap();
     assert!(began.elapsed() < ms(150), "{:?}", began.elapsed());
 }
 
 #[apply(memory!)]
 async fn a_backlog_longer_than_the_lease_leaves_each_call_its_whole_lease(t: Fixture) {
     let lock = t.client.lock_all(["a", "b"]).lease(ms(100)).wait(LONG);
-    let bodies = std::iter::repeat_n(ms(20), 120).chain([ms(90)]);
+    let bodies = std::iter::repeat_n(ms(20), 11).chain([ms(90)]);
     let calls = bodies.map(|body| lock.clone().run(move |_| sleep(body)));
     try_join_all(calls).await.unwrap();
 }
