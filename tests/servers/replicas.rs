@@ -162,14 +162,13 @@ async fn locking_resumes_without_the_replica_and_waits_for_it_once_it_is_back() 
     assert_within(recovery(&client, "k").await, ms(4000));
 
     pair.replica.restart_empty();
-    pair.primary.wait_for_replicas(1);
-    // Only a repeated release writes this, and only where acknowledgements are required.
-    eventually("the client asks for acknowledgements", async || {
-        _ = cycle(&client, "k").await;
-        calls_of(&pair.replica, "set") > 0
+    pair.replica.wait_until_synced();
+    pair.stall();
+    eventually("the client has noticed the replica", async || {
+        let outcome = cycle(&client, "other").await;
+        outcome.is_err_and(|error| error.to_string().contains("replica"))
     })
     .await;
-    pair.stall();
     refused_call(&client, "k").await;
 }
 
