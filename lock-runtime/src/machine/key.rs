@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::asking::Asking;
-use super::bid::Entrance;
+use super::bid::{Bid, Entrance};
 use super::call::{Call, Ending, Status};
 use super::context::Context;
 use super::holding::{Candidate, Exit, Holding};
@@ -14,7 +14,7 @@ use super::seat::{Lesson, Phase, Seat};
 use super::shelf::Shelf;
 use super::timing;
 use crate::protocol::{Approach, Cause, News, Op, Outcome, Replicas, Request};
-use crate::time::Time;
+use crate::time::{Millis, Time};
 
 #[derive(Debug)]
 pub(super) struct Key {
@@ -55,8 +55,16 @@ impl Key {
         }
     }
 
-    pub(super) fn enter(&mut self, waiter: Waiter, entrance: Entrance, cx: &mut Context) {
-        match entrance {
+    pub(super) fn enter(&mut self, bid: Bid, cx: &mut Context) -> Arc<Call> {
+        let call = Call::new(bid.arrival, self.name.clone());
+        let waiter = Waiter {
+            call: call.clone(),
+            terms: bid.terms,
+            arrived: cx.now,
+            deadline: cx.now + bid.wait,
+            head_start: Millis::ZERO,
+        };
+        match bid.entrance {
             Entrance::Queue => {
                 self.rouse();
                 self.queue.push(waiter);
@@ -72,6 +80,7 @@ impl Key {
                 self.seats.push(Seat::open(asking, cx));
             }
         }
+        call
     }
 
     pub(super) fn rouse(&mut self) {

@@ -12,14 +12,14 @@ use super::call::Call;
 use super::context::{Context, Effects, Settings};
 use super::holding::{Amended, Amendment, Exit};
 use super::key::{Ears, Key};
-use super::queue::Waiter;
 use crate::protocol::{Message, Outcome, Request, Token};
 use crate::sparse;
-use crate::time::{Millis, Time};
+use crate::time::Time;
 
 #[derive(Debug)]
 pub(crate) struct Table {
-    keys: HashMap<Arc<str>, Box<Row>>,
+    /// A call looks its key up several times, and SipHash is slow on a long one.
+    keys: HashMap<Arc<str>, Box<Row>, ahash::RandomState>,
     cx: Context,
     timers: BTreeMap<(Time, u64), Arc<str>>,
     /// How many keys need the client's own messages, and when one last did.
@@ -41,7 +41,7 @@ struct Row {
 impl Table {
     pub(crate) fn new(settings: Settings) -> Self {
         Self {
-            keys: HashMap::new(),
+            keys: HashMap::default(),
             cx: Context::new(settings),
             timers: BTreeMap::new(),
             listeners: 0,
@@ -65,30 +65,22 @@ impl Table {
     }
 
     pub(crate) fn enter(&mut self, name: &str, bid: Bid) -> Arc<Call> {
-        let name = match self.keys.get_key_value(name) {
-            Some((name, _)) => name.clone(),
-            None => {
-                let name = Arc::<str>::from(name);
-                let row = Row {
-                    key: Key::new(name.clone()),
-                    timer: Time::NEVER,
-                    number: self.cx.next_number(),
-                    ears: Ears::default(),
-                };
-                self.keys.insert(name.clone(), Box::new(row));
-                name
+        loop {
+            match self.update(name, |key, cx| key.enter(bid, cx)) {
+                Some(call) => return call,
+                None => self.add_row(name.into()),
             }
+        }
+    }
+
+    fn add_row(&mut self, name: Arc<str>) {
+        let row = Row {
+            key: Key::new(name.clone()),
+            timer: Time::NEVER,
+            number: self.cx.next_number(),
+            ears: Ears::default(),
         };
-        let call = Call::new(bid.arrival, name);
-        let waiter = Waiter {
-            call: call.clone(),
-            terms: bid.terms,
-            arrived: self.cx.now,
-            deadline: self.cx.now + bid.wait,
-            head_start: Millis::ZERO,
-        };
-        self.update(&call.key, |key, cx| key.enter(waiter, bid.entrance, cx));
-        call
+        self.keys.insert(name, Box::new(row));
     }
 
     /// Withdraws a call that waits, or lets go of its hold.
@@ -112,12 +104,11 @@ impl Table {
 
     /// Starts the call's lease again, unless that needs a word from the store.
     pub(crate) fn restart_lease(&mut self, call: &Call) -> bool {
-        let mut restarted = false;
-        self.update(&call.key, |key, cx| {
+        let restarted = self.update(&call.key, |key, cx| {
             let seat = key.seat_of(call, cx.now);
-            restarted = seat.is_some_and(|(holding, line)| holding.restart_lease(call, line, cx));
+            seat.is_some_and(|(holding, line)| holding.restart_lease(call, line, cx))
         });
-        restarted
+        restarted == Some(true)
     }
 
     /// Ends the key's lull.
@@ -205,12 +196,15 @@ impl Table {
         &self.foreign_keys
     }
 
-    fn update(&mut self, name: &str, event: impl FnOnce(&mut Key, &mut Context)) {
-        let Some(row) = self.keys.get_mut(name) else {
-            return;
-        };
+    /// Applies an event and settles the key, if there is one of that name.
+    fn update<T>(
+        &mut self,
+        name: &str,
+        event: impl FnOnce(&mut Key, &mut Context) -> T,
+    ) -> Option<T> {
+        let row = self.keys.get_mut(name)?;
         let cx = &mut self.cx;
-        event(&mut row.key, cx);
+        let result = event(&mut row.key, cx);
         let due = row.key.settle(cx);
         let idle = row.key.is_idle(cx.now);
 
@@ -247,5 +241,6 @@ impl Table {
             self.keys.remove(name);
             sparse::shrink(&mut self.keys);
         }
+        Some(result)
     }
 }

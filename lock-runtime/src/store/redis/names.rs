@@ -55,16 +55,14 @@ impl Names {
 
     /// What the names of the side keys in `key`'s slot start with.
     pub(super) fn stem(&self, key: &str) -> String {
-        if self.cluster {
-            let tag = TAGS[&self.slot(key)];
-            format!("{}{RESERVED}{{{tag}}}", self.prefix)
-        } else {
-            [&self.prefix, RESERVED].concat()
-        }
+        self.beside(key, "", "")
     }
 
     fn beside(&self, key: &str, kind: &str, name: &str) -> String {
-        self.stem(key) + kind + name
+        let tag = self
+            .cluster
+            .then(|| format!("{{{}}}", TAGS[&self.slot(key)]));
+        [&self.prefix, RESERVED, &tag.unwrap_or_default(), kind, name].concat()
     }
 
     /// Whether side keys land in their lock's slot, which a stray brace in the prefix prevents.

@@ -119,6 +119,7 @@ fn encode_request(cmd: &mut Cmd, request: &Request, names: &Names, side_key: &mu
             ..
         } => {
             cmd.arg(ttl.0);
+            // In the form of an entry, which the quick path stores as it is.
             cmd.write_arg_fmt(format_args!(
                 "h {seq} {} 1 {floor} {head_start} 0",
                 limit(mode)
