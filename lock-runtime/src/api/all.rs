@@ -1,22 +1,16 @@
 //! `lock_all`, built from calls for single keys.
 
 use std::mem::take;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 
 use super::baton::Baton;
 use super::claim::{Attempt, Claim};
-use super::held::amend;
 use super::twins::Twin;
 use crate::LockError;
-use crate::machine::{Amendment, Entrance, Role, SPELL};
+use crate::machine::{Entrance, Role, SPELL};
 use crate::protocol::Mode;
-use crate::time::Time;
-
-/// Keys taken this long before the body starts are confirmed, and their leases started again.
-const STAGGER: Duration = Duration::from_millis(50);
 
 /// How often a call starts over after a loss. A lease shorter than a round trip is lost every time.
 const LOSSES: u32 = 16;
@@ -60,7 +54,7 @@ impl<'a> Attempt<'a> {
         loop {
             match self.take_and_start(keys, twin, baton, &mut claims).await {
                 Ok(Pass::Ready) => return Ok(claims),
-                // Sharing seats would keep a key idle, or starve other processes.
+                // It gives up its later keys, and queues for seats of its own.
                 Ok(Pass::HeldUp) => {
                     self.terms.role = Role::Runner;
                     if self.wait_left().is_zero() {
@@ -73,7 +67,7 @@ impl<'a> Attempt<'a> {
                         claims.push(again.await?);
                     }
                 }
-                // An early key's lease can run out during the wait for a later one.
+                // An early key was lost during the wait for a later one.
                 Err(LockError::Lost { .. }) if losses < LOSSES && !self.wait_left().is_zero() => {
                     losses += 1;
                     Claim::roll_back(take(&mut claims)).await;
@@ -104,9 +98,10 @@ impl<'a> Attempt<'a> {
         let fresh_at = self.refresh(claims, first_taken).await?;
         if self.terms.role == Role::Gatherer {
             let elders = OptionFuture::from(twin.map(Twin::until_eldest));
+            let starting = self.keeping(claims, elders.then(|_| self.step_up(claims)));
             tokio::select! {
                 biased;
-                alone = elders.then(|_| self.step_up(claims)) => alone?,
+                alone = starting => alone?,
                 () = self.lose_patience(claims) => return Ok(Pass::HeldUp),
             }
             self.refresh(claims, fresh_at).await?;
@@ -133,22 +128,5 @@ impl<'a> Attempt<'a> {
                 return;
             }
         }
-    }
-
-    /// Starts the leases again if `since` is long ago, and returns when they started.
-    async fn refresh(&self, claims: &[Claim<'_>], since: Time) -> Result<Time, LockError> {
-        let now = self.engine().now();
-        if claims.len() < 2 || now - since <= STAGGER.min(self.terms.lease.span() / 10) {
-            return Ok(since);
-        }
-        let afresh = Amendment {
-            lease: Some(self.terms.lease),
-            floor: Some(self.terms.floor),
-            fence: None,
-        };
-        let calls = claims.iter().map(|claim| &claim.call);
-        let unconfirmed = calls.filter(|call| !self.engine().restart_lease(call));
-        amend(self.engine(), unconfirmed, afresh).await?;
-        Ok(now)
     }
 }

@@ -35,8 +35,8 @@ impl<'a> Attempt<'a> {
                 first_taken.get_or_insert(self.engine().now());
             }
             if let Some(refusal) = refusal {
-                let key = keys[claims.len()];
-                claims.push(self.take_after(refusal, key, entrance).await?);
+                let taking = self.take_after(refusal, keys[claims.len()], entrance);
+                claims.push(self.keeping(claims, taking).await?);
                 first_taken.get_or_insert(self.engine().now());
             }
         }
@@ -56,11 +56,12 @@ impl<'a> Attempt<'a> {
                 Some(tried) => refusal = tried,
                 None => return Ok(()),
             }
-            claims.clear();
         }
-        // It joins the queue meanwhile, so that later calls stay behind it.
+        // It takes its place before it lets go, so that later calls stay behind it.
         let entrance = baton.lull().map_or(Entrance::Queue, Entrance::Lulled);
-        claims.push(self.take_after(refusal, keys[0], entrance).await?);
+        let taking = self.take_after(refusal, keys[0], entrance);
+        claims.clear();
+        claims.push(taking.await?);
         Ok(())
     }
 
@@ -94,13 +95,13 @@ impl<'a> Attempt<'a> {
         Ok(None)
     }
 
-    async fn take_after(
+    /// Queues at once, like [`take`](Self::take).
+    fn take_after(
         &self,
         refusal: Refusal,
         key: &str,
         entrance: Entrance,
-    ) -> Result<Claim<'a>, LockError> {
+    ) -> impl Future<Output = Result<Claim<'a>, LockError>> {
         self.wait_on(refusal, self.take(key, self.wait_left(), entrance))
-            .await
     }
 }

@@ -12,6 +12,7 @@ mod first;
 mod guard;
 mod held;
 mod in_order;
+mod leases;
 mod limits;
 mod lock;
 mod run;

@@ -15,8 +15,7 @@ pub(crate) struct Bid {
 }
 
 /// A call's place in every queue of its process, whenever it reaches that key and however often.
-///
-/// It also tells calls apart, so two bids of one call must not wait for one key or sit in one seat together.
+/// So it must not wait for one key twice at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Arrival(u64);
 

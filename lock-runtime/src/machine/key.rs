@@ -65,7 +65,11 @@ impl Key {
             head_start: Millis::ZERO,
         };
         match bid.entrance {
-            Entrance::Queue => {
+            // One that comes back must not lie behind those who came since.
+            Entrance::Lulled(ends) if !self.queue.has_later(bid.arrival) => {
+                self.lull.push(waiter, ends)
+            }
+            Entrance::Queue | Entrance::Lulled(_) => {
                 self.rouse();
                 self.queue.push(waiter);
             }
@@ -73,7 +77,6 @@ impl Key {
                 head_start: timing::head_start(cx.now - began),
                 ..waiter
             }),
-            Entrance::Lulled(ends) => self.lull.push(waiter, ends),
             Entrance::Pick { leads } => {
                 let approach = Approach::Pick { leads };
                 let asking = Asking::new(waiter.terms, Some(Box::new((waiter, approach))));

@@ -72,7 +72,7 @@ impl Queue {
         Some(waiter)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Waiter> {
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = &Waiter> {
         self.lone
             .as_deref()
             .into_iter()
@@ -82,6 +82,11 @@ impl Queue {
     pub(super) fn head(&self) -> Option<&Waiter> {
         let first = self.waiters.first_key_value().map(|(_, waiter)| waiter);
         self.lone.as_deref().or(first)
+    }
+
+    pub(super) fn has_later(&self, arrival: Arrival) -> bool {
+        let last = self.iter().next_back();
+        last.is_some_and(|last| last.call.arrival > arrival)
     }
 
     pub(super) fn len(&self) -> usize {

@@ -62,6 +62,14 @@ impl Seat {
         }
     }
 
+    pub(super) fn had_turn(&self) -> bool {
+        match &self.phase {
+            Phase::Holding(_) => true,
+            Phase::Leaving(leaving) => leaving.parting != Parting::Unused,
+            Phase::Asking(_) | Phase::Closed => false,
+        }
+    }
+
     /// Takes in the outcome that the line was waiting for.
     pub(super) fn receive(
         &mut self,

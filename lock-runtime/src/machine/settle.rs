@@ -184,12 +184,21 @@ impl Key {
         Some((terms, wanted))
     }
 
+    /// That of the first call, unless this process is having its turn or has just had it.
+    fn head_start(&self) -> Millis {
+        let head = self.queue.head().map(|head| head.head_start);
+        let had_turn = || !self.shelf.is_empty() || self.seats.iter().any(Seat::had_turn);
+        head.filter(|&head| head > Millis::ZERO && !had_turn())
+            .unwrap_or_default()
+    }
+
     /// Lets each seat send what is due, and withdraws those that no call wants.
     fn drive_seats(&mut self, mut wanted: Option<(Terms, usize)>, cx: &mut Context) -> Time {
         let timeout = cx.settings.timeout;
         let silence = || silence(&self.last_failure, timeout);
         let awaited = self.queue.head().is_some() || self.seats.len() > 1 || !self.shelf.is_empty();
         let urgent = self.queue.first_overdue().is_some();
+        let mut head_start = self.head_start();
         let mut behind_own_release = false;
         let mut due = Time::NEVER;
         for seat in &mut self.seats {
@@ -219,14 +228,14 @@ impl Key {
                     }
                     _ => Time::ZERO,
                 };
-                // A process that has just had its turn goes last.
-                let head = self.queue.head().filter(|_| !behind_own_release);
-                let head_start = head.map_or(Millis::ZERO, |head| head.head_start);
                 match approach {
                     Some(approach) => {
                         let demand = Demand {
                             approach,
-                            head_start,
+                            head_start: match approach {
+                                Approach::Queue(_) => std::mem::take(&mut head_start),
+                                Approach::Try | Approach::Pick { .. } => Millis::ZERO,
+                            },
                             not_before,
                             urgent,
                         };

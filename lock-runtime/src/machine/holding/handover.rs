@@ -87,9 +87,13 @@ impl Holding {
                 && had + self.time_to_empty(had) < timing::longest_turn(self.rivals)
     }
 
-    /// How long those who sit here will take to leave, at the pace that others left in the time it has `had`.
+    /// How long calls that go one by one will take to leave, at the pace of the time that the seat has `had`.
     fn time_to_empty(&self, had: Duration) -> Duration {
-        let seated = self.users.len() as u32;
+        let queued = self
+            .users
+            .first()
+            .is_some_and(|user| user.terms.role != Role::Runner);
+        let seated = if queued { self.users.len() as u32 } else { 0 };
         had * seated / self.served.saturating_sub(seated).max(1)
     }
 
@@ -131,10 +135,13 @@ impl Holding {
         line: &Line,
         cx: &Context,
     ) -> bool {
-        let terms = self.user_mut(call).map(|user| user.terms);
-        let terms = terms.filter(|terms| self.can_start_lease(terms, cx));
-        terms
-            .inspect(|terms| self.set_lease(call, terms.lease, line, cx))
-            .is_some()
+        let Some(&mut User { terms, .. }) = self.user_mut(call) else {
+            return false;
+        };
+        let can = self.can_start_lease(&terms, cx);
+        if can {
+            self.set_lease(call, terms.lease, line, cx);
+        }
+        can
     }
 }

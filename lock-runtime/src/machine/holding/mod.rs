@@ -133,7 +133,7 @@ impl Holding {
 
     fn user_mut(&mut self, call: &Call) -> Option<&mut User> {
         let mut users = self.users.iter_mut();
-        users.find(|user| user.call.arrival == call.arrival && !user.lost)
+        users.find(|user| user.is(call) && !user.lost)
     }
 
     fn status_of(&self, user: &User, line: &Line) -> Status {
@@ -150,11 +150,7 @@ impl Holding {
     }
 
     pub(super) fn exit(&mut self, call: &Arc<Call>, exit: Exit, cx: &mut Context) {
-        let Some(at) = self
-            .users
-            .iter()
-            .position(|user| user.call.arrival == call.arrival)
-        else {
+        let Some(at) = self.users.iter().position(|user| user.is(call)) else {
             return;
         };
         let user = self.users.remove(at);

@@ -43,6 +43,10 @@ impl Stage {
 }
 
 impl User {
+    pub(super) fn is(&self, call: &Call) -> bool {
+        std::ptr::eq(&*self.call, call)
+    }
+
     pub(super) fn deadline(&self, seat_until: Time) -> Time {
         if self.terms.renew {
             seat_until

@@ -22,7 +22,7 @@ impl Table {
     /// Whether `call`, which has been held up for `span`, may keep its seat for one more spell.
     pub(crate) fn stay(&mut self, call: &Call, span: Duration) -> bool {
         let holding = self.holding_of(call);
-        holding.is_some_and(|holding| holding.stay(call, span)) && self.restart_lease(call)
+        holding.is_some_and(|holding| holding.stay(call, span))
     }
 
     /// Starts the candidate, or leaves it with a seat that holds it up.

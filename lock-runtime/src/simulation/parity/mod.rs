@@ -170,12 +170,18 @@ fn compare(lua: &mut Lua, versions: &[Version], mut traffic: Traffic, dice: &mut
         let is_plain = |request: &Request| matches!(request.op, Op::Release(Parting::Plain));
         // The quick path reads no clock, so it releases an entry that has expired beside live ones,
         // where memory says `Gone`. The holder's own clock tells it of such a loss.
-        batch.retain(|request| {
-            !is_plain(request) || !lua.has_expired(client, request, UNIX_TIME + age)
-        });
-        // A look beside a plain release can fall between that and its grant.
+        let has_expired =
+            |lua: &mut Lua, request: &Request| lua.has_expired(client, request, UNIX_TIME + age);
+        batch.retain(|request| !is_plain(request) || !has_expired(lua, request));
         if batch.iter().any(is_plain) {
-            batch.retain(|request| !matches!(request.op, Op::Inspect));
+            batch.retain(|request| match request.op {
+                // It likewise renews an expired entry that the release has left alone.
+                Op::Keep { .. } => !has_expired(lua, request),
+                // These can fall between the release and its grant.
+                Op::Inspect => false,
+                Op::Acquire { head_start, .. } => head_start == Millis::ZERO,
+                Op::Release(_) => true,
+            });
         }
         if batch.is_empty() {
             continue;

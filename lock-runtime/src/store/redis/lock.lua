@@ -25,7 +25,7 @@ local function promote(lock, asker, found_free)
   end
 end
 
--- A place is a time, in thousandths of a millisecond so that no two waiters have the same.
+-- A place is a time. Its last three digits count the waiters of that millisecond, so that no two are level.
 local function new_place(waiters, head_start)
   local place = (now - head_start) * 1000
   for i = #waiters, 1, -1 do
