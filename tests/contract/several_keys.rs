@@ -148,10 +148,29 @@ async fn a_call_in_the_same_seat_sits_out_a_nested_hold_at_least(t: Fixture) {
     assert_took(next.await.unwrap() - began, SHORT);
 }
 
-#[apply(every_store!)]
+#[apply(memory!)]
+async fn a_lease_shorter_than_the_wait_for_a_later_key_does_not_starve_it(t: Fixture) {
+    let _crowd = crowd(t.client.lock("b"), 20);
+    sleep(ms(1)).await;
+    let all = t.client.lock_all(["a", "b"]).lease(ms(10)).wait(LONG);
+    let began = Instant::now();
+    all.run(nothing).await.unwrap();
+    assert!(began.elapsed() < ms(300), "{:?}", began.elapsed());
+}
+
+#[apply(memory!)]
+async fn a_short_lease_outlasts_a_backlog_on_one_of_the_keys(t: Fixture) {
+    let calls = (0..100).map(|own| {
+        let all = t.client.lock_all(["hot".into(), format!("own:{own}")]);
+        all.lease(ms(20)).wait(LONG).run(|_| sleep(ms(5)))
+    });
+    try_join_all(calls).await.unwrap();
+}
+
+#[apply(every_store_at_once!)]
 async fn a_wait_longer_than_the_lease_still_ends_with_every_key(t: Fixture) {
-    let slow = t.rival.lock("b").lease(SHORT + ms(100)).acquire().await;
-    let all = t.client.lock_all(["a", "b"]).lease(SHORT).wait(LONG);
+    let slow = t.rival.lock("b").lease(LEASE + ms(100)).acquire().await;
+    let all = t.client.lock_all(["a", "b"]).lease(LEASE).wait(LONG);
     assert_eq!(all.run(|_| t.held_keys()).await.unwrap(), ["a", "b"]);
     assert_lost_when_done(slow.unwrap().release().await, "b");
 }

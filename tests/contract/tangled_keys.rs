@@ -58,14 +58,14 @@ async fn a_baton_that_never_comes_stops_no_call_and_keeps_their_order(t: Fixture
     }
 }
 
-/// Three calls for "y" and "z" come at once, so the first one's try is still out when the others queue.
-async fn assert_order_behind(t: &Fixture, taken: &str) {
+/// Three calls come at once, so the first one's try is still out when the others queue.
+async fn assert_order_behind(t: &Fixture, taken: &str, last: &[&str]) {
     let (journal, gate) = (Journal::default(), t.rival_takes(taken).await);
     let mut calls = Vec::new();
-    for number in 0..3 {
+    for (number, keys) in [&["y", "z"], &["y", "z"], last].into_iter().enumerate() {
         let journal = journal.clone();
         // Guards share no seat, so only the first key's queue keeps their order.
-        let call = t.client.lock_all(["y", "z"]).wait(LONG).acquire();
+        let call = t.client.lock_all(keys).wait(LONG).acquire();
         calls.push(start(call.map_ok(move |_guard| journal.note(number))).await);
     }
     t.until_waiting(taken, 1).await;
@@ -76,16 +76,27 @@ async fn assert_order_behind(t: &Fixture, taken: &str) {
 
 #[apply(single_server!)]
 async fn a_call_keeps_its_place_after_a_refused_try(t: Fixture) {
-    assert_order_behind(&t, "y").await;
+    assert_order_behind(&t, "y", &["y", "z"]).await;
+}
+
+/// Makes calls for "z" wait for a baton that never comes.
+async fn tangle_z(t: &Fixture) -> impl Sized {
+    t.jam_baton();
+    let gate = t.client.lock("a").acquire().await.unwrap();
+    let lock = || t.client.lock_all(["a", "z"]).wait(LONG).run(nothing);
+    (gate, start(lock()).await, start(lock()).await)
 }
 
 #[apply(single_server!)]
 async fn a_call_keeps_its_place_after_giving_back_a_key_out_of_turn(t: Fixture) {
-    t.jam_baton();
-    let _gate = t.client.lock("a").acquire().await.unwrap();
-    let lock = || t.client.lock_all(["a", "z"]).wait(LONG).run(nothing);
-    let _tangle = [start(lock()).await, start(lock()).await];
-    assert_order_behind(&t, "z").await;
+    let _tangle = tangle_z(&t).await;
+    assert_order_behind(&t, "z", &["y", "z"]).await;
+}
+
+#[apply(single_server!)]
+async fn a_call_keeps_its_place_though_a_later_one_has_ended_the_wait_for_the_baton(t: Fixture) {
+    let _tangle = tangle_z(&t).await;
+    assert_order_behind(&t, "z", &["y"]).await;
 }
 
 #[apply(every_redis!)]

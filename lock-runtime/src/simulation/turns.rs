@@ -7,18 +7,15 @@ use super::ms;
 use super::puppet::{KEY, Puppet, TIMEOUT, on_store, plain};
 use super::server::{Server, query};
 use crate::machine::{Bid, Call, Entrance, Exit, Status, Terms};
-use crate::protocol::{Op, Parting};
+use crate::protocol::{Mode, Op, Parting};
 use crate::time::Millis;
 
 const LEASE: Millis = Millis(30_000);
 
 impl Puppet {
-    fn enter_onward(&mut self, waited: Duration) -> Arc<Call> {
-        let bid = Bid {
-            entrance: Entrance::Onward(self.now - waited),
-            ..Bid::new(plain(LEASE), TIMEOUT)
-        };
-        self.table.enter(KEY, bid)
+    fn enter_onward(&mut self, bid: Bid, waited: Duration) -> Arc<Call> {
+        let entrance = Entrance::Onward(self.now - waited);
+        self.table.enter(KEY, Bid { entrance, ..bid })
     }
 
     fn release(&mut self, call: &Arc<Call>, server: &mut Server) {
@@ -41,7 +38,7 @@ fn passes(waited: Duration, queued: Duration) -> bool {
     single.ask(&mut server, plain(LEASE));
     holder.pass(queued);
     several.pass(queued);
-    several.enter_onward(waited);
+    several.enter_onward(Bid::new(plain(LEASE), TIMEOUT), waited);
     several.exchange(&mut server);
     holder.release(&held, &mut server);
     several.has_the_key(&mut server)
@@ -77,13 +74,43 @@ fn it_passes_none_if_its_process_has_just_had_a_turn() {
     let (mut process, held) = past_its_turn(&mut server, plain(LEASE));
     let mut third = Puppet::new("third", TIMEOUT);
     third.ask(&mut server, plain(LEASE));
-    process.enter_onward(ms(100));
+    process.enter_onward(Bid::new(plain(LEASE), TIMEOUT), ms(100));
     process.release(&held, &mut server);
 
     let now = on_store(process.now);
     let (rival, _) = server.holders(KEY, now).remove(0);
     server.run("", &[query(KEY, &rival, Op::Release(Parting::Plain))], now);
     assert!(third.has_the_key(&mut server));
+}
+
+#[test]
+fn as_a_reader_it_passes_no_writer_while_its_process_holds_the_key() {
+    let mut server = Server::default();
+    let reader = Terms {
+        mode: Mode::Shared,
+        ..plain(LEASE)
+    };
+    let (mut process, _held) = past_its_turn(&mut server, reader);
+    let call = process.enter_onward(Bid::new(reader, TIMEOUT), ms(100));
+    process.exchange(&mut server);
+    assert!(matches!(call.status(), Status::Waiting));
+}
+
+#[test]
+fn with_another_lease_it_keeps_the_place_that_its_process_had() {
+    let mut server = Server::default();
+    let [mut holder, mut process, mut rival] =
+        ["holder", "process", "rival"].map(|name| Puppet::new(name, TIMEOUT));
+    let (held, earlier) = (
+        holder.ask(&mut server, plain(LEASE)),
+        Bid::new(plain(Millis(1000)), TIMEOUT),
+    );
+    process.ask(&mut server, plain(LEASE));
+    rival.ask(&mut server, plain(LEASE));
+    process.enter_onward(earlier, ms(100));
+    process.exchange(&mut server);
+    holder.release(&held, &mut server);
+    assert!(process.has_the_key(&mut server));
 }
 
 #[test]
