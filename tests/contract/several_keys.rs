@@ -150,12 +150,14 @@ async fn a_call_in_the_same_seat_sits_out_a_nested_hold_at_least(t: Fixture) {
 
 #[apply(memory!)]
 async fn a_lease_shorter_than_the_wait_for_a_later_key_does_not_starve_it(t: Fixture) {
-    let _crowd = crowd(t.client.lock("b"), 20);
-    sleep(ms(1)).await;
-    let all = t.client.lock_all(["a", "b"]).lease(ms(10)).wait(LONG);
-    let began = Instant::now();
-    all.run(nothing).await.unwrap();
-    assert!(began.elapsed() < ms(300), "{:?}", began.elapsed());
+    let single = t.client.lock("b").wait(LONG);
+    let hog = async || while single.clone().run(|_| sleep(ms(120))).await.is_ok() {};
+    let all = t.client.lock_all(["a", "b"]).lease(ms(100)).wait(LONG);
+    tokio::select! {
+        biased;
+        _ = async { tokio::join!(hog(), hog()) } => panic!("a caller of one key failed"),
+        result = all.run(nothing) => result.unwrap(),
+    }
 }
 
 #[apply(memory!)]

@@ -16,7 +16,7 @@ const PATIENCE: u8 = 4;
 
 #[derive(Debug)]
 pub(super) struct Leaving {
-    pub(super) parting: Parting,
+    parting: Parting,
     departures: Departures,
     /// The primary has let go, though its replicas may not have.
     pub(super) answered: bool,

@@ -63,11 +63,7 @@ impl Seat {
     }
 
     pub(super) fn had_turn(&self) -> bool {
-        match &self.phase {
-            Phase::Holding(_) => true,
-            Phase::Leaving(leaving) => leaving.parting != Parting::Unused,
-            Phase::Asking(_) | Phase::Closed => false,
-        }
+        matches!(self.phase, Phase::Holding(_) | Phase::Leaving(_))
     }
 
     /// Takes in the outcome that the line was waiting for.
