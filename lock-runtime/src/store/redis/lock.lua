@@ -18,7 +18,8 @@ local function promote(lock, asker, found_free)
     local entry = lock.waiters[1]
     if entry.place > 0 and not found_free and redisson_waits(lock.key) then return end
     table.remove(lock.waiters, 1)
-    entry.state, lock.changed[entry] = 'h', true
+    -- A holder needs no place, and an index copies every word.
+    entry.state, entry.place, lock.changed[entry] = 'h', 0, true
     table.insert(lock.holders, entry)
     weight = weight + measure(entry)
     if entry ~= asker then tell(lock, entry, 'g') end
