@@ -1,15 +1,10 @@
 //! A lease is for the body, so the wait for other keys uses none of it up.
 
-use std::time::Duration;
-
 use super::claim::{Attempt, Claim};
 use super::held::amend;
 use crate::LockError;
-use crate::machine::{Amendment, Status};
+use crate::machine::{Amendment, STAGGER, Status};
 use crate::time::{Millis, Time};
-
-/// Keys taken this long before the body starts are confirmed, and their leases started again.
-const STAGGER: Duration = Duration::from_millis(50);
 
 impl Attempt<'_> {
     /// Keeps `claims` for as long as `waiting` takes.

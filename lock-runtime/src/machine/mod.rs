@@ -30,4 +30,4 @@ pub(crate) use context::{Effects, Settings};
 pub(crate) use holding::{Amended, Amendment, Exit};
 pub(crate) use table::Table;
 pub(crate) use terms::{Custody, Role, Terms};
-pub(crate) use timing::{SPELL, backoff};
+pub(crate) use timing::{SPELL, STAGGER, backoff};

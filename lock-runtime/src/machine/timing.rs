@@ -32,6 +32,9 @@ pub(super) const FRESH_REFUSAL: Duration = ms(20);
 /// A granted call that has not woken yet may still be cancelled, so until then it makes no one `Busy`.
 pub(super) const TAKE_UP: Duration = ms(50);
 
+/// Keys taken this long before the body starts are confirmed, and their leases started again.
+pub(crate) const STAGGER: Duration = ms(50);
+
 /// How often a call that has all its keys, and is held up by other local calls, asks whether to stay.
 pub(crate) const SPELL: Duration = ms(50);
 

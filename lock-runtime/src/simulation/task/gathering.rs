@@ -3,20 +3,15 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use tokio::sync::oneshot;
 
 use super::{Prompt, Stage, Task};
-use crate::machine::{Amendment, Call, Entrance, Exit, Role, SPELL, Status, Terms};
-use crate::simulation::ms;
+use crate::machine::{Amendment, Call, Entrance, Exit, Role, SPELL, STAGGER, Status, Terms};
 use crate::simulation::plan::Job;
 use crate::simulation::referee::{Stake, Tenure};
 use crate::simulation::world::World;
 use crate::time::Time;
-
-/// Keys taken this long ago have their leases started again.
-const STAGGER: Duration = ms(50);
 
 #[derive(Debug)]
 pub(super) struct Gathering {
@@ -70,10 +65,9 @@ impl World {
             }
             taken => taken,
         };
-        let held_up = ready.is_pending() && !self.stays(task, &mut state);
         match ready {
             Poll::Ready(true) => self.start_body(task, state.calls, state.first_taken),
-            Poll::Pending if !held_up => Stage::Gathering(state),
+            Poll::Pending if self.stays(task, &mut state) => Stage::Gathering(state),
             Poll::Pending => {
                 let mut again = Gathering::new(task.job.terms);
                 self.enter_next(task, &mut again);
